@@ -1,0 +1,36 @@
+//! Deflate, through libdeflate.
+
+use std::cell::RefCell;
+
+use libdeflater::{DecompressionError, Decompressor};
+
+use super::Codec;
+use crate::{Error, Result};
+
+thread_local! {
+    static DECOMPRESSOR: RefCell<Decompressor> = RefCell::new(Decompressor::new());
+}
+
+/// Deflate in one of its wrappers. The wrapper's checksum is verified.
+#[derive(Clone, Copy, Debug)]
+pub enum Deflate {
+    /// RFC 1950, which HDF5 writes.
+    Zlib,
+    /// RFC 1952.
+    Gzip,
+}
+
+impl Codec for Deflate {
+    fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
+        let result = DECOMPRESSOR.with_borrow_mut(|decompressor| match self {
+            Self::Zlib => decompressor.zlib_decompress(input, output),
+            Self::Gzip => decompressor.gzip_decompress(input, output),
+        });
+        result.map_err(|error| match error {
+            DecompressionError::BadData => Error::corrupt("the deflate data is damaged"),
+            DecompressionError::InsufficientSpace => {
+                Error::corrupt(format_args!("the deflate data decodes to more than {} bytes", output.len()))
+            }
+        })
+    }
+}

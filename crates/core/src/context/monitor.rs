@@ -1,0 +1,81 @@
+//! How a front end watches a call: progress, counters, and a way to stop it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::Context;
+
+/// What a front end implements to show progress and to stop calls.
+pub trait Monitor: Send + Sync {
+    /// Asked on the calling thread, a few times a second. `true` ends the call with an error.
+    fn interrupted(&self) -> bool {
+        false
+    }
+
+    /// A stage of `total` bytes begins. The function is told of bytes done, and is dropped when the stage ends.
+    fn start(&self, _stage: &str, _total: u64) -> Option<Box<dyn Fn(u64) + Send + Sync>> {
+        None
+    }
+}
+
+/// A stage that is under way.
+pub struct Progress(Option<Box<dyn Fn(u64) + Send + Sync>>);
+
+impl Progress {
+    /// Reports that `bytes` more are done.
+    pub fn advance(&self, bytes: u64) {
+        if let Some(report) = &self.0 {
+            report(bytes);
+        }
+    }
+}
+
+impl Context {
+    /// Begins a stage of `total` bytes.
+    pub fn progress(&self, stage: &str, total: u64) -> Progress {
+        Progress(self.0.monitor.as_ref().and_then(|monitor| monitor.start(stage, total)))
+    }
+}
+
+/// A sum that threads add to.
+#[derive(Debug, Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    /// Adds to the sum.
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    /// The sum.
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Runs `work` and adds the nanoseconds that it took.
+    pub fn time<T>(&self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.add(start.elapsed().as_nanos() as u64);
+        result
+    }
+}
+
+/// What a context has done. Times are nanoseconds, summed over threads.
+#[derive(Debug, Default)]
+pub struct Stats {
+    /// Reads from files, and requests to servers.
+    pub requests: Counter,
+    /// The bytes that those returned.
+    pub bytes_fetched: Counter,
+    /// The bytes that codecs produced.
+    pub bytes_decoded: Counter,
+    /// Finding pieces and planning.
+    pub plan_time: Counter,
+    /// Reading from files, and waiting for servers.
+    pub fetch_time: Counter,
+    /// Running codecs.
+    pub decode_time: Counter,
+    /// Copying, reducing or encoding what was decoded.
+    pub deliver_time: Counter,
+}

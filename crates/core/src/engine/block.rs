@@ -1,0 +1,182 @@
+//! Decoded elements on their way to a consumer, and the one kernel that copies them: unshuffle, byte swap and scatter
+//! in a single pass.
+
+use std::marker::PhantomData;
+
+use fearless_simd::{Level, dispatch};
+
+use crate::Result;
+use crate::codec::unshuffle;
+use crate::model::{Axis, Conversion, Indices, c_strides};
+
+/// Part of a piece, decoded and small enough to be in cache.
+pub struct Block<'a> {
+    /// The number of the request that it serves.
+    pub request: usize,
+    /// Element `(i, j, ..)` lies at `offset + axes[0].from[i] + axes[1].from[j] + ..` here, unless `shuffled`.
+    /// It need not be aligned.
+    pub bytes: &'a [u8],
+    /// Add it with wrapping: it may stand for a negative number.
+    pub offset: u64,
+    /// Where the elements lie, and their positions in the selection.
+    pub axes: &'a [Axis],
+    /// What is still to be done to each element.
+    pub conversion: &'a Conversion,
+    /// Bytes per element, once converted.
+    pub item_size: usize,
+    /// Whether `bytes` are still byte-shuffled. Only [`Self::gather`] reads those.
+    pub shuffled: bool,
+}
+
+impl Block<'_> {
+    /// The number of elements along each axis.
+    pub fn shape(&self) -> Vec<u64> {
+        self.axes.iter().map(|axis| axis.to.len()).collect()
+    }
+
+    /// Copies the elements, converted, into `output` as a C-order array of [`Self::shape`].
+    pub fn gather(&self, output: &mut [u8]) -> Result<()> {
+        let packed = |axis: &Axis| Axis { from: axis.from.clone(), to: Indices::range(0..axis.to.len()) };
+        let axes: Vec<Axis> = self.axes.iter().map(packed).collect();
+        let strides = c_strides(&self.shape(), self.item_size as u64);
+        // SAFETY: `output` is borrowed exclusively, and only this thread has the destination.
+        unsafe { Block { axes: &axes, ..*self }.scatter(&Destination::new(output), &strides) }
+    }
+
+    /// Copies the elements, converted, to their positions in an array with these strides.
+    ///
+    /// # Safety
+    /// No other thread may use those positions of `destination` meanwhile.
+    pub(super) unsafe fn scatter(&self, destination: &Destination<'_>, strides: &[u64]) -> Result<()> {
+        let (bytes, size, stored_size) = (self.bytes, self.item_size, self.conversion.stored_size(self.item_size));
+        let runs = Runs::new(self.offset, self.axes, stored_size, size, strides);
+        let len = runs.len * size;
+        // SAFETY: each run is a part of this block's positions, and one run is written at a time.
+        let output = |at: usize, len: usize| unsafe { destination.part(at, len) };
+        macro_rules! copy_each {
+            ($len:literal) => {
+                runs.for_each(|from, to| output(to, $len).copy_from_slice(&bytes[from..from + $len]))
+            };
+        }
+        let mut result = Ok(());
+        match (self.conversion, self.shuffled, len) {
+            (Conversion::Custom(convert), ..) => runs.for_each(|from, to| {
+                if result.is_ok() {
+                    result = convert.convert(&bytes[from..from + runs.len * stored_size], output(to, len));
+                }
+            }),
+            (Conversion::None, false, 1) => copy_each!(1),
+            (Conversion::None, false, 2) => copy_each!(2),
+            (Conversion::None, false, 4) => copy_each!(4),
+            (Conversion::None, false, 8) => copy_each!(8),
+            (conversion, shuffled, _) => runs.for_each(|from, to| {
+                let output = output(to, len);
+                if shuffled {
+                    unshuffle(bytes, size, from / size, output);
+                } else {
+                    output.copy_from_slice(&bytes[from..from + len]);
+                }
+                if let Conversion::Swap(word) = conversion {
+                    swap_bytes(output, *word);
+                }
+            }),
+        }
+        result
+    }
+}
+
+/// Memory that several threads fill, each its own parts.
+pub(super) struct Destination<'a> {
+    start: *mut u8,
+    len: usize,
+    borrowed: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: the only access is through `part`, whose callers promise that parts in use do not overlap.
+unsafe impl Sync for Destination<'_> {}
+
+impl<'a> Destination<'a> {
+    pub(super) fn new(bytes: &'a mut [u8]) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrowed: PhantomData }
+    }
+
+    /// # Safety
+    /// Nothing else may use these bytes while the result lives.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref, reason = "threads share the whole and own the parts")]
+    pub(super) unsafe fn part(&self, at: usize, len: usize) -> &mut [u8] {
+        assert!(len <= self.len && at <= self.len - len, "a piece lies outside the result");
+        // SAFETY: the range was just checked against the borrowed slice, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(at), len) }
+    }
+}
+
+/// A block as runs of elements that are consecutive both where they lie and where they go.
+pub(super) struct Runs<'a> {
+    /// Elements per run.
+    pub len: usize,
+    /// The offsets that all runs share.
+    pub from: u64,
+    pub to: u64,
+    /// The axes along which the runs repeat, each with its stride in the destination.
+    pub outer: Vec<(&'a Axis, u64)>,
+}
+
+impl<'a> Runs<'a> {
+    pub(super) fn new(offset: u64, axes: &'a [Axis], stored_size: usize, size: usize, strides: &[u64]) -> Self {
+        let mut runs = Self { len: 1, from: offset, to: 0, outer: Vec::new() };
+        for (axis, &stride) in axes.iter().zip(strides).rev() {
+            let follows_on = axis.from.step() == Some((runs.len * stored_size) as i64)
+                && axis.to.step() == Some(1)
+                && stride == (runs.len * size) as u64;
+            if axis.to.len() == 1 || follows_on {
+                runs.len *= axis.to.len() as usize;
+                runs.from = runs.from.wrapping_add(axis.from.first());
+                runs.to += axis.to.first() * stride;
+            } else {
+                runs.outer.insert(0, (axis, stride));
+            }
+        }
+        runs
+    }
+
+    /// Calls `copy` with each run's byte offsets in the source and the destination.
+    #[inline(always)]
+    fn for_each(&self, mut copy: impl FnMut(usize, usize)) {
+        let Some((&(inner, inner_stride), outer)) = self.outer.split_last() else {
+            return copy(self.from as usize, self.to as usize);
+        };
+        let mut counters = vec![0; outer.len()];
+        loop {
+            let (mut from, mut to) = (self.from, self.to);
+            for ((axis, stride), n) in outer.iter().zip(&counters) {
+                from = from.wrapping_add(axis.from.get(*n));
+                to += axis.to.get(*n) * stride;
+            }
+            for n in 0..inner.to.len() {
+                copy(from.wrapping_add(inner.from.get(n)) as usize, (to + inner.to.get(n) * inner_stride) as usize);
+            }
+            let Some(moving) = (0..outer.len()).rfind(|k| counters[*k] + 1 < outer[*k].0.to.len()) else { return };
+            counters[moving] += 1;
+            counters[moving + 1..].fill(0);
+        }
+    }
+}
+
+/// Reverses each `word` bytes.
+#[inline]
+pub(super) fn swap_bytes(bytes: &mut [u8], word: usize) {
+    #[inline(always)]
+    fn swap<const WORD: usize>(bytes: &mut [u8], swapped: impl Fn([u8; WORD]) -> [u8; WORD]) {
+        for word in bytes.as_chunks_mut::<WORD>().0 {
+            *word = swapped(*word);
+        }
+    }
+    match word {
+        _ if bytes.len() == word => bytes.reverse(),
+        2 => dispatch!(Level::new(), _ => swap(bytes, |word| u16::from_le_bytes(word).to_be_bytes())),
+        4 => dispatch!(Level::new(), _ => swap(bytes, |word| u32::from_le_bytes(word).to_be_bytes())),
+        8 => dispatch!(Level::new(), _ => swap(bytes, |word| u64::from_le_bytes(word).to_be_bytes())),
+        _ => bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse),
+    }
+}

@@ -1,0 +1,243 @@
+//! What one thread does with a task: read, decode, and deliver blocks.
+
+use std::cell::Cell;
+
+use bytes::Bytes;
+
+use super::plan::{DISK, Item, Task};
+use super::split::{self, Limits};
+use super::{Block, Consumer, Target};
+use crate::context::{Cached, Key, Progress};
+use crate::model::{Buffer, Conversion, Encoded, Piece, Source};
+use crate::storage::{Fetch, Object};
+use crate::{Context, Error, Result, ResultExt, codec};
+
+/// A thread keeps scratch space up to this size between calls, so that small reads allocate nothing.
+const KEPT_SCRATCH: usize = 8 << 20;
+
+#[derive(Default)]
+struct Scratch {
+    stored: Buffer,
+    decoded: Buffer,
+    between: [Buffer; 2],
+}
+
+thread_local! {
+    static SCRATCH: Cell<Scratch> = Cell::default();
+}
+
+pub(super) struct Executor<'a, C> {
+    outlet: Outlet<'a, C>,
+    keep_chunks: bool,
+    scratch: Scratch,
+}
+
+/// The way to the consumer.
+struct Outlet<'a, C> {
+    context: &'a Context,
+    targets: &'a [Target<'a>],
+    consumer: &'a C,
+    progress: &'a Progress,
+}
+
+/// Decoded bytes, which begin at byte `start` of a piece's source.
+#[derive(Clone, Copy)]
+struct Window<'a> {
+    bytes: &'a [u8],
+    start: u64,
+    shuffled: bool,
+}
+
+impl<'a, C: Consumer> Executor<'a, C> {
+    pub(super) fn new(
+        context: &'a Context,
+        targets: &'a [Target],
+        consumer: &'a C,
+        progress: &'a Progress,
+        keep_chunks: bool,
+    ) -> Self {
+        Self { outlet: Outlet { context, targets, consumer, progress }, keep_chunks, scratch: SCRATCH.take() }
+    }
+
+    /// `fetch` is the request for a load's range, if it lies on a server.
+    pub(super) fn execute(&mut self, task: &Task, fetch: Option<Fetch>, batch: &mut C::Batch) -> Result<()> {
+        let Outlet { context, targets, .. } = self.outlet;
+        let path = |item: &Item| targets[item.request].path;
+        match task {
+            Task::Alone(item) => match &item.piece.source {
+                Source::Memory(bytes) => self.outlet.deliver(item.request, &item.piece, Window::of(bytes, 0), batch),
+                Source::Plain(object) => self.sweep(item, object, batch),
+                Source::Encoded(chunk) => self.stream(item, chunk, batch),
+            }
+            .at(path(item)),
+            Task::Load { object, range, items } => {
+                let (fetched, mut buffer) = (fetch.map(|fetch| || context.wait(fetch)), Buffer::default());
+                let fetched = fetched.map(|wait| context.stats().fetch_time.time(wait)).transpose()?;
+                std::mem::swap(&mut buffer, &mut self.scratch.stored);
+                let stored: &[u8] = if let Some(bytes) = &fetched {
+                    bytes
+                } else {
+                    let stored = buffer.scratch(range.end - range.start)?;
+                    object.read_at(range.start, stored)?;
+                    object.check_unchanged()?;
+                    stored
+                };
+                for sharing in items.chunk_by(same_chunk) {
+                    let item = &sharing[0];
+                    if let Source::Encoded(chunk) = &item.piece.source {
+                        let within =
+                            (chunk.range.start - range.start) as usize..(chunk.range.end - range.start) as usize;
+                        self.decode(sharing, chunk, &stored[within], batch)
+                    } else {
+                        self.outlet.deliver(item.request, &item.piece, Window::of(stored, range.start), batch)
+                    }
+                    .at(path(item))?;
+                }
+                self.scratch.stored = buffer;
+                Ok(())
+            }
+        }
+    }
+
+    /// Decodes one chunk for all the items that need it.
+    fn decode(&mut self, items: &[Item], chunk: &Encoded, stored: &[u8], batch: &mut C::Batch) -> Result<()> {
+        let keep = self.is_worth_keeping(&items[0]);
+        let (outlet, Scratch { decoded, between, .. }) = (&self.outlet, &mut self.scratch);
+        let mut run = |codecs, output: &mut [u8]| {
+            let stats = outlet.context.stats();
+            stats.bytes_decoded.add(output.len() as u64);
+            stats.decode_time.time(|| codec::decode(codecs, stored, output, between)).map_err(|e| chunk.blame(e))
+        };
+        let can_fuse = |width| {
+            let fits =
+                |item: &Item| outlet.item_size(item.request) == width && item.piece.offset.is_multiple_of(width as u64);
+            items.iter().all(|item| fits(item) && !matches!(item.piece.conversion, Conversion::Custom(_)))
+        };
+        let shuffled = !keep && chunk.codecs.last().and_then(|codec| codec.shuffle_width()).is_some_and(can_fuse);
+        if let [item] = items
+            && !shuffled
+            && item.piece.span(outlet.item_size(item.request)) == (0..chunk.decoded_len)
+            && outlet.deliver_directly(item.request, &item.piece, &mut |output| run(&chunk.codecs, output))?
+        {
+            return Ok(());
+        }
+        let mut kept = Buffer::zeroed(if keep { chunk.decoded_len } else { 0 })?;
+        let bytes = if keep { &mut kept } else { decoded.scratch(chunk.decoded_len).map_err(|e| chunk.blame(e))? };
+        run(&chunk.codecs[..chunk.codecs.len() - usize::from(shuffled)], bytes)?;
+        for item in items {
+            outlet.deliver(item.request, &item.piece, Window { bytes, start: 0, shuffled }, batch)?;
+        }
+        if keep {
+            outlet.context.cache().insert(key(chunk), Cached::Decoded(Bytes::from_owner(kept)), chunk.decoded_len);
+        }
+        Ok(())
+    }
+
+    /// Fresh memory for a chunk costs about as much as decoding it, so one from a disk is kept only on its second use.
+    fn is_worth_keeping(&self, item: &Item) -> bool {
+        let Some(chunk) = item.partial_chunk(self.outlet.targets).filter(|_| self.keep_chunks) else { return false };
+        let mut cache = self.outlet.context.cache();
+        if chunk.object.link().is_some() || cache.get(key(chunk)).is_some() {
+            return true;
+        }
+        cache.insert(key(chunk), Cached::Seen, 0);
+        false
+    }
+
+    /// Reads plain elements from a disk, passing over what lies between them.
+    fn sweep(&mut self, item: &Item, object: &Object, batch: &mut C::Batch) -> Result<()> {
+        self.in_parts(item, DISK, batch, &mut |offset, output| object.read_at(offset, output))?;
+        object.check_unchanged()
+    }
+
+    /// Decodes a large chunk a little at a time, and no further than needed.
+    fn stream(&mut self, item: &Item, chunk: &Encoded, batch: &mut C::Batch) -> Result<()> {
+        let mut reader = chunk.reader()?;
+        self.in_parts(item, Limits { gap: u64::MAX, ..DISK }, batch, &mut |offset, output| {
+            if offset < reader.position() {
+                std::mem::replace(&mut reader, chunk.reader()?).finish()?;
+            }
+            reader.skip_to(offset)?;
+            reader.fill(output)
+        })?;
+        reader.finish()
+    }
+
+    /// Delivers a piece from a source that `read_at` reads by offset.
+    fn in_parts(
+        &mut self,
+        &Item { request, ref piece }: &Item,
+        limits: Limits,
+        batch: &mut C::Batch,
+        read_at: &mut dyn FnMut(u64, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (outlet, item_size) = (&self.outlet, self.outlet.item_size(request));
+        split::by_span(piece, item_size, limits, &mut |part| {
+            let span = part.span(item_size);
+            if outlet.deliver_directly(request, part, &mut |output| read_at(span.start, output))? {
+                return Ok(());
+            }
+            let bytes = self.scratch.stored.scratch(span.end - span.start)?;
+            read_at(span.start, bytes)?;
+            outlet.deliver(request, part, Window::of(bytes, span.start), batch)
+        })
+    }
+}
+
+impl<C> Drop for Executor<'_, C> {
+    fn drop(&mut self) {
+        let Scratch { stored, decoded, between: [a, b] } = &self.scratch;
+        if stored.len() + decoded.len() + a.len() + b.len() <= KEPT_SCRATCH {
+            SCRATCH.set(std::mem::take(&mut self.scratch));
+        }
+    }
+}
+
+impl<C: Consumer> Outlet<'_, C> {
+    fn item_size(&self, request: usize) -> usize {
+        self.targets[request].item_size
+    }
+
+    fn deliver(&self, request: usize, piece: &Piece, window: Window<'_>, batch: &mut C::Batch) -> Result<()> {
+        let item_size = self.item_size(request);
+        split::by_count(piece, DISK.len / item_size.max(1) as u64, &mut |part| {
+            self.context.check_interrupt()?;
+            let block = Block {
+                request,
+                bytes: window.bytes,
+                offset: part.offset.wrapping_sub(window.start),
+                axes: &part.axes,
+                conversion: &part.conversion,
+                item_size,
+                shuffled: window.shuffled,
+            };
+            self.context.stats().deliver_time.time(|| self.consumer.take(batch, &block))?;
+            self.progress.advance(part.count() * item_size as u64);
+            Ok::<_, Error>(())
+        })
+    }
+
+    fn deliver_directly(&self, request: usize, piece: &Piece, fill: &mut super::Fill<'_>) -> Result<bool> {
+        self.context.check_interrupt()?;
+        let taken = self.consumer.take_directly(request, piece, fill)?;
+        if taken {
+            self.progress.advance(piece.count() * self.item_size(request) as u64);
+        }
+        Ok(taken)
+    }
+}
+
+impl<'a> Window<'a> {
+    fn of(bytes: &'a [u8], start: u64) -> Self {
+        Self { bytes, start, shuffled: false }
+    }
+}
+
+fn key(chunk: &Encoded) -> Key {
+    Key::Chunk(chunk.object.id(), chunk.range.start)
+}
+
+fn same_chunk(a: &Item, b: &Item) -> bool {
+    matches!((&a.piece.source, &b.piece.source),
+        (Source::Encoded(a), Source::Encoded(b)) if a.range == b.range && a.decoded_len == b.decoded_len)
+}

@@ -1,0 +1,105 @@
+//! Pieces in, decoded blocks out: plan, fetch, decode and deliver, on all threads and within the memory budget.
+
+mod block;
+mod execute;
+mod gather;
+mod plan;
+mod read;
+mod schedule;
+mod split;
+
+use futures::future::try_join_all;
+
+pub use block::Block;
+pub use gather::pieces_in_any_order;
+pub use read::read;
+
+use crate::model::{ArrayNode, Piece, Selection, byte_len};
+use crate::{Context, Error, Result, ResultExt};
+
+/// One array's part in a run.
+#[derive(Clone)]
+pub struct Request<'a> {
+    /// The array.
+    pub array: &'a dyn ArrayNode,
+    /// Positions that are in bounds, in any order.
+    pub selection: Selection,
+    /// The array's path within its source, for errors.
+    pub path: &'a str,
+}
+
+/// What is done with decoded blocks.
+///
+/// A run is cut into batches in a way that does not depend on the number of threads. One thread takes all the blocks
+/// of a batch, in a fixed order. Every selected element is in exactly one block.
+pub trait Consumer: Sync {
+    /// What is gathered over one batch.
+    type Batch: Send;
+
+    /// Whether [`Self::finish`] must see the batches one at a time and in order, as repeatable float sums need.
+    const IN_ORDER: bool = false;
+
+    /// The fewest bytes that repay a batch's [`Self::begin`] and [`Self::finish`].
+    fn min_batch_len(&self) -> u64 {
+        0
+    }
+
+    /// The memory that one batch holds, which is taken from the budget.
+    fn batch_memory(&self) -> u64 {
+        0
+    }
+
+    /// Starts a batch.
+    fn begin(&self) -> Result<Self::Batch>;
+
+    /// Takes a block while it is in cache.
+    fn take(&self, batch: &mut Self::Batch, block: &Block<'_>) -> Result<()>;
+
+    /// Ends a batch.
+    fn finish(&self, batch: Self::Batch) -> Result<()>;
+
+    /// If the piece's stored bytes can go straight to their final place, has `fill` write them there and returns `true`.
+    fn take_directly(&self, _request: usize, _piece: &Piece, _fill: &mut Fill<'_>) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// Writes all the bytes of a piece's span.
+pub type Fill<'a> = dyn FnMut(&mut [u8]) -> Result<()> + 'a;
+
+/// A request with its pieces found.
+struct Target<'a> {
+    path: &'a str,
+    item_size: usize,
+}
+
+/// Gives `consumer` every selected element of every request, from one plan. `stage` labels the progress.
+pub fn run(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &impl Consumer) -> Result<()> {
+    let (targets, plan) = context.stats().plan_time.time(|| {
+        let target = |request: &Request<'_>| item_size(request.array).at(request.path);
+        let targets = requests.iter().map(|r| Ok(Target { path: r.path, item_size: target(r)? }));
+        let targets = targets.collect::<Result<Vec<_>>>()?;
+        let found = requests.iter().map(|request| async { find_pieces(request).await.at(request.path) });
+        let pieces = context.wait(try_join_all(found))?;
+        let plan = plan::plan(context, &targets, pieces, consumer.min_batch_len())?;
+        Ok::<_, Error>((targets, plan))
+    })?;
+    schedule::run(context, stage, &targets, plan, consumer)
+}
+
+/// Bytes per element as pieces deliver them.
+fn item_size(array: &dyn ArrayNode) -> Result<usize> {
+    let dtype = array.info().dtype.as_ref().map_err(Error::clone)?;
+    Ok(if dtype.has_slots() { array.unresolved_size() } else { dtype.size() })
+}
+
+async fn find_pieces(request: &Request<'_>) -> Result<Vec<Piece>> {
+    let expected = byte_len(&request.selection.shape(), 1)?;
+    let pieces = pieces_in_any_order(request.array, &request.selection).await?;
+    // A hole would read as zeros, so a format's mistake here must not pass.
+    let found = pieces.iter().fold(0, |sum: u64, piece| sum.saturating_add(piece.count()));
+    if found != expected || pieces.iter().any(|piece| piece.axes.len() != request.selection.axes.len()) {
+        return Err(Error::corrupt(format_args!("its stored pieces hold {found} of the {expected} selected elements")));
+    }
+    Ok(pieces)
+}

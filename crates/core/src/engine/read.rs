@@ -1,0 +1,80 @@
+//! The consumer that reads selections into memory.
+
+use futures::future::try_join_all;
+
+use super::block::{Destination, Runs, swap_bytes};
+use super::{Block, Consumer, Fill, Request, item_size, run};
+use crate::model::{Buffer, Conversion, Piece, Values, byte_len, c_strides};
+use crate::{Context, Error, Result, ResultExt};
+
+struct Output<'a> {
+    destination: Destination<'a>,
+    strides: Vec<u64>,
+    item_size: usize,
+}
+
+struct Reader<'a>(Vec<Output<'a>>);
+
+/// Reads every request in one plan.
+pub fn read(context: &Context, requests: &[Request<'_>]) -> Result<Vec<Values>> {
+    // Allocating comes first, so that a selection too large to hold is refused before its pieces are listed.
+    let allocate = |request: &Request<'_>| {
+        let size = item_size(request.array)?;
+        Ok::<_, Error>((Buffer::zeroed(byte_len(&request.selection.shape(), size)?)?, size))
+    };
+    let buffers = requests.iter().map(|request| allocate(request).at(request.path));
+    let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
+    let outputs = buffers.iter_mut().zip(requests).map(|((buffer, size), request)| Output {
+        destination: Destination::new(buffer),
+        strides: c_strides(&request.selection.shape(), *size as u64),
+        item_size: *size,
+    });
+    run(context, "reading", requests, &Reader(outputs.collect()))?;
+
+    let values = buffers.into_iter().zip(requests).map(|((bytes, _), request)| async move {
+        let (dtype, shape) = (request.array.info().dtype.clone()?, request.selection.shape());
+        if dtype.has_slots() {
+            return request.array.resolve(bytes, shape).await.at(request.path);
+        }
+        Ok(Values { dtype, shape, bytes, heap: Vec::new() })
+    });
+    context.wait(try_join_all(values))
+}
+
+impl Consumer for Reader<'_> {
+    type Batch = ();
+
+    fn begin(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn take(&self, (): &mut (), block: &Block<'_>) -> Result<()> {
+        // The result starts as zeros, and pages that are never written cost no memory.
+        let is_one_element = block.bytes.len() == block.item_size && !matches!(block.conversion, Conversion::Custom(_));
+        if is_one_element && block.bytes.iter().all(|byte| *byte == 0) {
+            return Ok(());
+        }
+        let output = &self.0[block.request];
+        // SAFETY: pieces hold each position once, and each part of a piece goes to one thread.
+        unsafe { block.scatter(&output.destination, &output.strides) }
+    }
+
+    fn finish(&self, (): ()) -> Result<()> {
+        Ok(())
+    }
+
+    fn take_directly(&self, request: usize, piece: &Piece, fill: &mut Fill<'_>) -> Result<bool> {
+        let Output { destination, strides, item_size } = &self.0[request];
+        let runs = Runs::new(piece.offset, &piece.axes, *item_size, *item_size, strides);
+        if !runs.outer.is_empty() || matches!(piece.conversion, Conversion::Custom(_)) {
+            return Ok(false);
+        }
+        // SAFETY: as in `take`; the one run is exactly this piece's positions.
+        let output = unsafe { destination.part(runs.to as usize, runs.len * item_size) };
+        fill(output)?;
+        if let Conversion::Swap(word) = piece.conversion {
+            swap_bytes(output, word);
+        }
+        Ok(true)
+    }
+}

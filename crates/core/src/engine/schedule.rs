@@ -1,0 +1,158 @@
+//! Hands a plan's batches to threads, and keeps requests to servers ahead of them as far as the budget allows.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::iter::Peekable;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::execute::Executor;
+use super::plan::{Batch, Plan, Task};
+use super::{Consumer, Target};
+use crate::context::{Reservation, lock};
+use crate::storage::Fetch;
+use crate::{Context, Result};
+
+/// Less work than this does not repay starting a thread.
+const WORK_PER_THREAD: u64 = 1 << 20;
+/// Enough to fill a hundred connections.
+const MOST_BYTES_AHEAD: u64 = 256 << 20;
+const MOST_BATCHES_AHEAD: usize = 512;
+
+/// A batch that has its memory, and whose requests are under way.
+struct Admitted {
+    number: usize,
+    batch: Batch,
+    fetches: Vec<Option<Fetch>>,
+    fetched_memory: Reservation,
+}
+
+struct Queue<T> {
+    waiting: Peekable<std::iter::Enumerate<std::vec::IntoIter<Batch>>>,
+    ahead: VecDeque<Admitted>,
+    bytes_ahead: u64,
+    /// Handed to a thread and not yet finished.
+    unfinished: usize,
+    /// Batches that wait for their turn to be finished, and the number whose turn it is.
+    parked: BTreeMap<usize, (T, Reservation)>,
+    turn: usize,
+}
+
+struct Scheduler<'a, C: Consumer> {
+    context: &'a Context,
+    consumer: &'a C,
+    queue: Mutex<Queue<C::Batch>>,
+    finished: Condvar,
+}
+
+pub(super) fn run<C: Consumer>(
+    context: &Context,
+    stage: &str,
+    targets: &[Target],
+    plan: Plan,
+    consumer: &C,
+) -> Result<()> {
+    let work = plan.batches.iter().fold(0, |sum: u64, batch| sum.saturating_add(batch.work));
+    let threads = plan.batches.len().min((work / WORK_PER_THREAD) as usize + 1);
+    let items = plan.batches.iter().flat_map(|batch| &batch.tasks).flat_map(Task::items);
+    let progress = context.progress(stage, items.fold(0, |sum, item| sum.saturating_add(item.len(targets))));
+    let queue = Queue {
+        waiting: plan.batches.into_iter().enumerate().peekable(),
+        ahead: VecDeque::new(),
+        bytes_ahead: 0,
+        unfinished: 0,
+        parked: BTreeMap::new(),
+        turn: 0,
+    };
+    let scheduler = Scheduler { context, consumer, queue: Mutex::new(queue), finished: Condvar::new() };
+    context.on_threads(threads, || {
+        let mut executor = Executor::new(context, targets, consumer, &progress, plan.keep_chunks);
+        while let Some((Admitted { number, batch, fetches, fetched_memory }, working_memory)) = scheduler.next()? {
+            let mut gathered = consumer.begin()?;
+            for (task, fetch) in batch.tasks.iter().zip(fetches) {
+                executor.execute(task, fetch, &mut gathered)?;
+            }
+            drop(fetched_memory);
+            scheduler.finish(number, gathered, working_memory)?;
+        }
+        Ok(())
+    })
+}
+
+impl<C: Consumer> Scheduler<'_, C> {
+    /// The next batch, with the memory to work on it.
+    ///
+    /// A run that has nothing unfinished goes ahead whatever the budget says, so runs never wait for each other.
+    fn next(&self) -> Result<Option<(Admitted, Reservation)>> {
+        loop {
+            self.context.check_interrupt()?;
+            let mut queue = lock(&self.queue);
+            self.admit(&mut queue);
+            if queue.ahead.is_empty() && queue.waiting.peek().is_none() {
+                return Ok(None);
+            }
+            let memory = queue.ahead.front().and_then(|next| {
+                let bytes = next.batch.scratch.saturating_add(self.consumer.batch_memory());
+                match queue.unfinished {
+                    0 => Some(self.context.reserve(bytes)),
+                    unfinished if unfinished < 4 * self.context.threads() => self.context.try_reserve(bytes),
+                    _ => None,
+                }
+            });
+            if let Some(memory) = memory
+                && let Some(next) = queue.ahead.pop_front()
+            {
+                queue.unfinished += 1;
+                queue.bytes_ahead -= next.batch.fetched;
+                return Ok(Some((next, memory)));
+            }
+            drop(self.finished.wait_timeout(queue, Duration::from_millis(20)).unwrap_or_else(PoisonError::into_inner));
+        }
+    }
+
+    /// Starts the requests of as many batches as there is room for.
+    fn admit(&self, queue: &mut Queue<C::Batch>) {
+        // The other half of the budget is left for decoding.
+        let most_bytes = MOST_BYTES_AHEAD.min(self.context.memory() / 2);
+        while let Some(bytes) = queue.waiting.peek().map(|(_, batch)| batch.fetched) {
+            let memory = match queue.ahead.len() {
+                0 if queue.unfinished == 0 => Some(self.context.reserve(bytes)),
+                0 => self.context.try_reserve(bytes),
+                1..MOST_BATCHES_AHEAD if queue.bytes_ahead + bytes <= most_bytes => self.context.try_reserve(bytes),
+                _ => None,
+            };
+            let Some(fetched_memory) = memory else { return };
+            let Some((number, batch)) = queue.waiting.next() else { return };
+            let start = |task: &Task| match task {
+                Task::Load { object, range, .. } if object.link().is_some() => Some(object.fetch(range.clone())),
+                _ => None,
+            };
+            let fetches = batch.tasks.iter().map(start).collect();
+            queue.bytes_ahead += bytes;
+            queue.ahead.push_back(Admitted { number, batch, fetches, fetched_memory });
+        }
+    }
+
+    /// Finishes a batch, or leaves it for the thread that finishes the one before.
+    fn finish(&self, number: usize, gathered: C::Batch, memory: Reservation) -> Result<()> {
+        let mut due = Some((gathered, memory));
+        if C::IN_ORDER {
+            let mut queue = lock(&self.queue);
+            if number != queue.turn {
+                queue.parked.extend(due.take().map(|entry| (number, entry)));
+            }
+        }
+        while let Some((gathered, memory)) = due {
+            self.context.stats().deliver_time.time(|| self.consumer.finish(gathered))?;
+            drop(memory);
+            let mut queue = lock(&self.queue);
+            queue.unfinished -= 1;
+            queue.turn += 1;
+            let turn = queue.turn;
+            due = queue.parked.remove(&turn);
+            if queue.unfinished > 0 || !queue.ahead.is_empty() || queue.waiting.peek().is_some() {
+                self.finished.notify_all();
+            }
+        }
+        Ok(())
+    }
+}

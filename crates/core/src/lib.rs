@@ -1,0 +1,14 @@
+//! The data model, storage, codecs and engine that every hyperslab format shares.
+//!
+//! A format implements [`model::ArrayNode`]: it says which [`model::Piece`]s hold a selection. The [`engine`] plans,
+//! fetches and decodes those pieces, and hands the result to a consumer.
+
+pub mod codec;
+pub mod context;
+pub mod engine;
+mod error;
+pub mod model;
+pub mod storage;
+
+pub use context::Context;
+pub use error::{Error, ErrorKind, Result, ResultExt, did_you_mean};

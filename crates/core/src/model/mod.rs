@@ -1,0 +1,17 @@
+//! What formats and the engine say to each other: types, selections, pieces and nodes.
+
+mod buffer;
+mod dtype;
+mod indices;
+mod node;
+mod piece;
+mod selection;
+mod values;
+
+pub use buffer::Buffer;
+pub use dtype::{ByteOrder, DataType, Field, Number};
+pub use indices::Indices;
+pub use node::{ArrayInfo, ArrayNode, Attribute, Attributes, Dimension, GroupNode, Node};
+pub use piece::{Axis, Conversion, Convert, Encoded, Piece, Source};
+pub use selection::{MAX_RANK, Region, Selection, byte_len, c_strides, for_each_combination, shape_text};
+pub use values::{Element, HeapItem, Values};

@@ -1,0 +1,70 @@
+//! The process's bounded pool of open files.
+
+use std::fs::File;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use lru::LruCache;
+
+use crate::Result;
+use crate::context::{PerProcess, lock};
+
+static POOL: PerProcess<Pool> = PerProcess::new();
+
+struct Pool {
+    capacity: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    open: LruCache<u64, Arc<File>>,
+    being_opened: usize,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        // A quarter of the limit leaves room for the caller's own files, for output and for sockets.
+        #[cfg(unix)]
+        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        #[cfg(not(unix))]
+        let allowed = None::<u64>;
+        let capacity = allowed.map_or(128, |allowed| (allowed / 4).clamp(2, 128)) as usize;
+        Self { capacity, state: Mutex::new(State { open: LruCache::unbounded(), being_opened: 0 }) }
+    }
+}
+
+/// The file that is known by `key`, opened by `open` if the pool lacks it. Hold it for one operation only.
+pub(super) fn borrow(key: u64, open: impl FnOnce() -> Result<File>) -> Result<Arc<File>> {
+    let pool = POOL.get();
+    loop {
+        let mut state = lock(&pool.state);
+        if let Some(file) = state.open.get(&key) {
+            return Ok(file.clone());
+        }
+        let mut evicted = None;
+        if state.open.len() + state.being_opened >= pool.capacity {
+            let idle = state.open.iter().rev().find(|(_, file)| Arc::strong_count(file) == 1).map(|(key, _)| *key);
+            let Some(idle) = idle else {
+                // There are more threads than files allowed, and each gives its file back after one read.
+                drop(state);
+                std::thread::sleep(Duration::from_micros(100));
+                continue;
+            };
+            evicted = state.open.pop(&idle);
+        }
+        state.being_opened += 1;
+        // Closing and opening can be slow on a network file system, so other threads must not wait for them.
+        drop(state);
+        drop(evicted);
+        let file = open().map(Arc::new);
+        let mut state = lock(&pool.state);
+        state.being_opened -= 1;
+        return file.inspect(|file| drop(state.open.put(key, file.clone())));
+    }
+}
+
+/// Closes the file that is known by `key`, if it is open.
+pub(super) fn close(key: u64) {
+    let file = lock(&POOL.get().state).open.pop(&key);
+    drop(file);
+}

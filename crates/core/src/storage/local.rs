@@ -1,0 +1,183 @@
+//! Files on a local file system. They are read by position and never mapped, so a file that shrinks is an error and
+//! not a signal.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
+use std::{fmt, io};
+
+use futures::future::{BoxFuture, FutureExt};
+
+use super::{Backend, Disk, Entry, Location, Object, Place, file_pool};
+use crate::{Context, Error, ErrorKind, Result};
+
+pub(super) struct LocalPlace {
+    /// As the user gave it, for messages.
+    shown: PathBuf,
+    absolute: PathBuf,
+}
+
+impl LocalPlace {
+    pub(super) fn new(path: &Path) -> Result<Self> {
+        if path.as_os_str().is_empty() {
+            return Err(Error::new(ErrorKind::NotFound, "the path is empty"));
+        }
+        Ok(Self { shown: path.to_owned(), absolute: std::path::absolute(path)? })
+    }
+
+    fn join(&self, name: &OsStr) -> Arc<Self> {
+        let shown = if self.shown == Path::new(".") { name.into() } else { self.shown.join(name) };
+        Arc::new(Self { shown, absolute: self.absolute.join(name) })
+    }
+
+    fn open_now(&self, context: &Context) -> Result<Option<Object>> {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        let metadata = fs::metadata(&self.absolute)?;
+        if metadata.is_dir() {
+            return Ok(None);
+        }
+        if !metadata.is_file() {
+            return Err(Error::invalid("this is a pipe or a device, not a regular file"));
+        }
+        let (key, version) = (NEXT_KEY.fetch_add(1, Relaxed), Version::of(&metadata));
+        let file = LocalFile { key, path: self.absolute.clone(), version };
+        Ok(Some(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context)))
+    }
+
+    fn list_now(&self, context: &Context) -> Result<Vec<Entry>> {
+        let describe = |entry: io::Result<fs::DirEntry>| {
+            let entry = entry?;
+            let (kind, name) = (entry.file_type()?, entry.file_name());
+            Ok(Entry {
+                is_folder: kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()),
+                location: Location::new(self.join(&name), context),
+                name: name.to_string_lossy().into_owned(),
+            })
+        };
+        fs::read_dir(&self.absolute)?.map(describe).collect()
+    }
+}
+
+impl Place for LocalPlace {
+    fn child(&self, name: &str) -> Arc<dyn Place> {
+        self.join(name.as_ref())
+    }
+
+    fn parent(&self) -> Option<Arc<dyn Place>> {
+        if self.absolute.components().next_back() == Some(Component::ParentDir) {
+            return Some(self.join("..".as_ref()));
+        }
+        let absolute = self.absolute.parent()?.to_owned();
+        let shown = match self.shown.parent().filter(|_| self.shown.file_name().is_some()) {
+            Some(parent) if parent.as_os_str().is_empty() => PathBuf::from("."),
+            Some(parent) => parent.to_owned(),
+            None => absolute.clone(),
+        };
+        Some(Arc::new(Self { shown, absolute }))
+    }
+
+    fn file_name(&self) -> String {
+        let resolved = || fs::canonicalize(&self.absolute).ok()?.file_name().map(OsStr::to_owned);
+        let name = self.absolute.file_name().map(OsStr::to_owned).or_else(resolved);
+        name.unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
+        async { self.open_now(context) }.boxed()
+    }
+
+    fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        async { self.list_now(context) }.boxed()
+    }
+
+    fn local_path(&self) -> Option<&Path> {
+        Some(&self.absolute)
+    }
+}
+
+impl fmt::Display for LocalPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shown.display().fmt(f)
+    }
+}
+
+#[derive(PartialEq, Eq)]
+struct Version {
+    len: u64,
+    modified: Option<SystemTime>,
+    #[cfg(unix)]
+    inode: u64,
+}
+
+impl Version {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
+            #[cfg(unix)]
+            inode: std::os::unix::fs::MetadataExt::ino(metadata),
+        }
+    }
+}
+
+struct LocalFile {
+    key: u64,
+    path: PathBuf,
+    version: Version,
+}
+
+impl LocalFile {
+    fn borrow(&self) -> Result<Arc<File>> {
+        file_pool::borrow(self.key, || {
+            let file = File::open(&self.path)?;
+            self.check(&file)?;
+            Ok(file)
+        })
+    }
+
+    fn check(&self, file: &File) -> Result<()> {
+        let now = Version::of(&file.metadata()?);
+        if now == self.version {
+            return Ok(());
+        }
+        let (before, after) = (self.version.len, now.len);
+        let cause = format!("the file changed after it was opened ({before} bytes then, {after} now); open it again");
+        Err(Error::new(ErrorKind::Io, cause))
+    }
+}
+
+impl Disk for LocalFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let file = self.borrow()?;
+        read_exact_at(&file, offset, buffer).or_else(|error| self.check(&file).and(Err(error.into())))
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        self.check(&*self.borrow()?)
+    }
+}
+
+impl Drop for LocalFile {
+    fn drop(&mut self) {
+        file_pool::close(self.key);
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+    while !buffer.is_empty() {
+        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            len => (offset, buffer) = (offset + len as u64, &mut buffer[len..]),
+        }
+    }
+    Ok(())
+}

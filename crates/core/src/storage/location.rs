@@ -1,0 +1,131 @@
+//! The address of a file or folder, on disk or on a server.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, try_join_all};
+
+use super::Object;
+use super::local::LocalPlace;
+use crate::{Context, Error, ErrorKind, Result, ResultExt};
+
+/// An address in one kind of storage. It displays as the user would type it, without secrets.
+pub trait Place: fmt::Display + Send + Sync {
+    /// The member of this folder with that name, which is one part of a path.
+    fn child(&self, name: &str) -> Arc<dyn Place>;
+
+    /// The folder that holds this.
+    fn parent(&self) -> Option<Arc<dyn Place>>;
+
+    /// The last part of the path.
+    fn file_name(&self) -> String;
+
+    /// The present version of the file, or `None` if this is a folder. Where folders cannot be told from absent
+    /// files, as on S3, both are [`ErrorKind::NotFound`].
+    fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>>;
+
+    /// The members of this folder, in any order.
+    fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>>;
+
+    /// The absolute path, if this is on a local file system.
+    fn local_path(&self) -> Option<&Path> {
+        None
+    }
+}
+
+/// A member of a folder.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The last part of its path.
+    pub name: String,
+    /// Whether it is a folder, or a link to one.
+    pub is_folder: bool,
+    /// Its address, which remembers whatever the listing told about it.
+    pub location: Location,
+}
+
+/// A [`Place`] with the context in which it is read. Cheap to clone. Its errors name it.
+#[derive(Clone)]
+pub struct Location {
+    place: Arc<dyn Place>,
+    context: Context,
+}
+
+impl Location {
+    /// An address in any kind of storage.
+    pub fn new(place: Arc<dyn Place>, context: &Context) -> Self {
+        Self { place, context: context.clone() }
+    }
+
+    /// A local path. A relative one is fixed now, so a later change of the current folder does not move it.
+    pub fn local(path: impl AsRef<Path>, context: &Context) -> Result<Self> {
+        Ok(Self::new(Arc::new(LocalPlace::new(path.as_ref())?), context))
+    }
+
+    /// The context in which it is read.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// What lies at a `/`-separated path below this folder. Names come from files, so a path that leaves it is refused.
+    pub fn child(&self, path: &str) -> Result<Self> {
+        let leaves = |part: &str| part == ".." || (cfg!(windows) && part.contains(['\\', ':']));
+        if path.starts_with('/') || path.split('/').any(leaves) {
+            let cause = format_args!("the name {path:?} leads outside this folder");
+            return Err(Error::new(ErrorKind::PermissionDenied, cause).at(self));
+        }
+        let parts = path.split('/').filter(|part| !matches!(*part, "" | "."));
+        Ok(Self::new(parts.fold(self.place.clone(), |place, part| place.child(part)), &self.context))
+    }
+
+    /// The folder that holds this.
+    pub fn parent(&self) -> Option<Self> {
+        Some(Self::new(self.place.parent()?, &self.context))
+    }
+
+    /// The last part of the path.
+    pub fn file_name(&self) -> String {
+        self.place.file_name()
+    }
+
+    /// The absolute path, if this is on a local file system.
+    pub fn local_path(&self) -> Option<&Path> {
+        self.place.local_path()
+    }
+
+    /// See [`Place::open`].
+    pub async fn open_unless_folder(&self) -> Result<Option<Object>> {
+        self.place.open(&self.context).await.at(self)
+    }
+
+    /// The present version of the file. No descriptor is held.
+    pub async fn open(&self) -> Result<Object> {
+        self.open_unless_folder().await?.ok_or_else(|| Error::invalid("this is a folder, not a file").at(self))
+    }
+
+    /// Opens many files side by side.
+    pub fn open_all(locations: &[Self]) -> Result<Vec<Object>> {
+        let Some(Self { context, place }) = locations.first() else { return Ok(Vec::new()) };
+        let open_together = |group: &&[Self]| context.wait(try_join_all(group.iter().map(Self::open)));
+        let group_len = if place.local_path().is_some() { 16 } else { locations.len() };
+        Ok(context.map_parallel(&locations.chunks(group_len).collect::<Vec<_>>(), open_together)?.concat())
+    }
+
+    /// The members of this folder, in any order.
+    pub async fn list(&self) -> Result<Vec<Entry>> {
+        self.place.list(&self.context).await.at(self)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.fmt(f)
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.fmt(f)
+    }
+}

@@ -1,0 +1,13 @@
+//! Where bytes lie. A back end implements [`Place`], and [`Disk`] or [`Server`]; formats see only [`Location`] and
+//! [`Object`].
+
+mod blocks;
+mod file_pool;
+mod local;
+mod location;
+mod object;
+mod reader;
+
+pub use location::{Entry, Location, Place};
+pub use object::{Backend, Disk, Fetch, Link, Object, Server};
+pub use reader::RangeReader;

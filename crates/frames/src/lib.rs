@@ -1,0 +1,1 @@
+//! Groups of detector frame files as one array of pieces.

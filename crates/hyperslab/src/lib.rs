@@ -1,0 +1,1 @@
+//! Slice, reduce and rechunk instrument data where it lies.

@@ -1,0 +1,1 @@
+//! Vectorised reductions over any hyperslab array.

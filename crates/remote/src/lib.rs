@@ -1,0 +1,1 @@
+//! HTTP(S) and S3 storage for hyperslab.

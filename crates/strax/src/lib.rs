@@ -1,0 +1,1 @@
+//! strax stores: reading by row and time, and rechunking.

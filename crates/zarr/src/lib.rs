@@ -1,0 +1,1 @@
+//! Zarr stores as groups and arrays of pieces, and writing them.
