@@ -1,22 +1,30 @@
 //! Compressors and filters, and chains of them.
 
+mod blosc;
+mod bzip2;
 mod deflate;
 mod fletcher32;
+mod lz4;
 mod shuffle;
 mod stream;
+mod zstd;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
+pub use self::bzip2::Bzip2;
+pub use self::zstd::{Zstd, ZstdEncoder};
+pub use blosc::{Blosc, BloscEncoder, BloscHeader};
 pub use deflate::Deflate;
 pub use fletcher32::Fletcher32;
+pub use lz4::Lz4Frame;
 pub use shuffle::Shuffle;
 pub(crate) use shuffle::unshuffle;
 pub use stream::{DecodedReader, Stream};
 
 use crate::model::Buffer;
 use crate::storage::RangeReader;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Codecs in the order in which they decode: the reverse of the order in which they were applied.
 pub type Chain = Arc<[Arc<dyn Codec>]>;
@@ -45,6 +53,12 @@ pub trait Codec: Debug + Send + Sync {
     fn stream(&self, _input: RangeReader) -> Result<Box<dyn Stream>> {
         Err(Error::internal(format_args!("{self:?} cannot stream")))
     }
+}
+
+/// A compressor with its settings.
+pub trait Encoder: Debug + Send + Sync {
+    /// Replaces the content of `output` with all of `input`, encoded.
+    fn encode(&self, input: &[u8], output: &mut Vec<u8>) -> Result<()>;
 }
 
 /// Runs `codecs` on `input`, which must fill `output` exactly. `between` is scratch space.
@@ -79,4 +93,14 @@ pub fn room_for(output: &mut [u8], len: usize) -> Result<&mut [u8]> {
 
 fn wrong_length(found: u64, expected: u64) -> Error {
     Error::corrupt(format_args!("it decodes to {found} bytes, but {expected} are expected"))
+}
+
+fn too_long(codec: &str, room: usize) -> Error {
+    Error::corrupt(format_args!("the {codec} data decodes to more than {room} bytes"))
+}
+
+/// Empties `output`, and gives it the capacity for `len` bytes.
+fn make_room(output: &mut Vec<u8>, len: usize) -> Result<()> {
+    output.clear();
+    output.try_reserve(len).map_err(|_| Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {len} bytes")))
 }
