@@ -1,8 +1,10 @@
 //! What formats and the engine say to each other: types, selections, pieces and nodes.
 
 mod buffer;
+mod descr;
 mod dtype;
 mod indices;
+mod literal;
 mod node;
 mod piece;
 mod selection;
@@ -11,6 +13,7 @@ mod values;
 pub use buffer::Buffer;
 pub use dtype::{ByteOrder, DataType, Field, Number};
 pub use indices::Indices;
+pub use literal::Literal;
 pub use node::{ArrayInfo, ArrayNode, Attribute, Attributes, Dimension, GroupNode, Node};
 pub use piece::{Axis, Conversion, Convert, Encoded, Piece, Source};
 pub use selection::{MAX_RANK, Region, Selection, byte_len, c_strides, for_each_combination, shape_text};
