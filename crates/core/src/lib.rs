@@ -4,6 +4,7 @@
 //! fetches and decodes those pieces, and hands the result to a consumer.
 
 pub mod codec;
+pub mod commit;
 pub mod context;
 pub mod engine;
 mod error;

@@ -1,0 +1,55 @@
+//! Writes as transactions: stage beside the destination, sync, check, then commit by rename.
+//!
+//! Whatever fails, and whenever the process ends, the destination holds all of the old content or all of the new.
+//! [`StagedFile`] writes one file. A [`Claim`] on a folder gives a [`StagedFolder`].
+
+mod claim;
+mod disk;
+mod file;
+mod folder;
+mod inherit;
+mod syncer;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+pub use claim::{Claim, claimed_names};
+pub use disk::{Probe, Step};
+pub use file::StagedFile;
+pub use folder::{Existing, OutputFile, StagedFolder};
+
+use crate::{Error, Result, ResultExt};
+
+/// The absolute path with all links followed, as far as it exists. Two names of one place resolve to the same path.
+pub fn resolve(path: &Path) -> Result<PathBuf> {
+    if path.as_os_str().is_empty() {
+        return Err(Error::invalid("the path is empty"));
+    }
+    std::path::absolute(path).and_then(|absolute| follow(&absolute, &mut 40)).at(path.display())
+}
+
+fn follow(absolute: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in absolute.components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            _ => resolved.push(part),
+        }
+        // A link is followed even if nothing is there yet.
+        if let Ok(target) = fs::read_link(&resolved) {
+            *links_left = links_left.checked_sub(1).ok_or_else(|| io::Error::other("too many symbolic links"))?;
+            resolved.pop();
+            resolved = follow(&resolved.join(target), links_left)?;
+        } else if matches!(part, Component::Normal(_)) {
+            // This settles the letter case on file systems that ignore it.
+            resolved = fs::canonicalize(&resolved).unwrap_or(resolved);
+        }
+    }
+    Ok(resolved)
+}
+
+/// Letters that no other run picks, on this machine or another.
+fn unique_suffix() -> String {
+    format!("{:016x}", RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())))
+}
