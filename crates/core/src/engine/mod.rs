@@ -90,7 +90,7 @@ pub fn run(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &
 /// Bytes per element as pieces deliver them.
 fn item_size(array: &dyn ArrayNode) -> Result<usize> {
     let dtype = array.info().dtype.as_ref().map_err(Error::clone)?;
-    Ok(if dtype.has_slots() { array.unresolved_size() } else { dtype.size() })
+    Ok(if array.needs_resolving() { array.unresolved_size() } else { dtype.size() })
 }
 
 async fn find_pieces(request: &Request<'_>) -> Result<Vec<Piece>> {

@@ -33,7 +33,7 @@ pub fn read(context: &Context, requests: &[Request<'_>]) -> Result<Vec<Values>> 
 
     let values = buffers.into_iter().zip(requests).map(|((bytes, _), request)| async move {
         let (dtype, shape) = (request.array.info().dtype.clone()?, request.selection.shape());
-        if dtype.has_slots() {
+        if request.array.needs_resolving() {
             return request.array.resolve(bytes, shape).await.at(request.path);
         }
         Ok(Values { dtype, shape, bytes, heap: Vec::new() })

@@ -80,6 +80,11 @@ pub trait ArrayNode: Any + Send + Sync {
         ready(Ok(None)).boxed()
     }
 
+    /// Whether the pieces give elements that [`Self::resolve`] must finish, as those of types with slots are.
+    fn needs_resolving(&self) -> bool {
+        self.info().dtype.as_ref().is_ok_and(DataType::has_slots)
+    }
+
     /// Only for types with slots: the size of the elements that the pieces give, which still refer into the source.
     fn unresolved_size(&self) -> usize {
         0

@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::{Buffer, DataType, Number, byte_len};
+use super::{Buffer, DataType, Field, Number, byte_len};
 use crate::{Error, Result};
 
 /// Elements in C order and native byte order.
@@ -159,5 +159,17 @@ impl Values {
     pub fn text(&self) -> Option<String> {
         let text = self.text_in(&self.dtype, &self.bytes).filter(|_| self.count() == 1)?;
         Some(String::from_utf8_lossy(text).into_owned())
+    }
+}
+
+impl Field {
+    /// This field of each of the `size`-byte elements in `elements`, one after another.
+    pub fn column(&self, elements: &[u8], size: usize) -> Result<Buffer> {
+        let width = self.dtype.size();
+        let mut column = Buffer::zeroed((elements.len() / size.max(1) * width) as u64)?;
+        for (value, element) in column.chunks_exact_mut(width.max(1)).zip(elements.chunks_exact(size.max(1))) {
+            value.copy_from_slice(&element[self.offset..][..width]);
+        }
+        Ok(column)
     }
 }

@@ -68,3 +68,10 @@ pub(super) fn close(key: u64) {
     let file = lock(&POOL.get().state).open.pop(&key);
     drop(file);
 }
+
+/// Closes every file that no thread is reading. They are opened again when they are next needed.
+pub fn close_idle_files() {
+    // A file that is being read closes when its reader lets go of it.
+    let files = std::mem::replace(&mut lock(&POOL.get().state).open, LruCache::unbounded());
+    drop(files);
+}

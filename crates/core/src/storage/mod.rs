@@ -8,6 +8,7 @@ mod location;
 mod object;
 mod reader;
 
+pub use file_pool::close_idle_files;
 pub use location::{Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};
 pub use reader::RangeReader;

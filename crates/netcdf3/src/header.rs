@@ -1,0 +1,158 @@
+//! The header of a classic NetCDF file, from bytes.
+
+use hyperslab_core::Error;
+use hyperslab_core::model::{Attribute, Attributes, ByteOrder, DataType, Dimension, Number, Values};
+
+const DIMENSION_LIST: u64 = 10;
+const VARIABLE_LIST: u64 = 11;
+const ATTRIBUTE_LIST: u64 = 12;
+
+pub(crate) struct Header {
+    /// `None` in a file that was written as a stream.
+    pub records: Option<u64>,
+    /// The record dimension has length 0 here.
+    pub dimensions: Vec<Dimension>,
+    pub attributes: Attributes,
+    pub variables: Vec<VariableEntry>,
+}
+
+pub(crate) struct VariableEntry {
+    pub name: String,
+    /// Numbers of dimensions, all of which exist.
+    pub axes: Vec<usize>,
+    pub attributes: Attributes,
+    pub dtype: DataType,
+    pub begin: u64,
+}
+
+/// Why parsing gave no header.
+pub(crate) enum Stop {
+    /// The header is at least this long.
+    Needs(u64),
+    Fails(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Fails(error)
+    }
+}
+
+fn damaged(what: impl std::fmt::Display) -> Stop {
+    Error::corrupt(format_args!("its NetCDF header is damaged: {what}")).into()
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    at: u64,
+    /// Bytes per count: 8 in CDF-5, else 4.
+    count_width: u64,
+}
+
+pub(crate) fn parse(bytes: &[u8]) -> Result<Header, Stop> {
+    let mut parser = Parser { bytes, at: 0, count_width: 4 };
+    let version = parser.take(4)?[3];
+    parser.count_width = if version == 5 { 8 } else { 4 };
+    let streaming = u64::MAX >> (64 - 8 * parser.count_width);
+    let records = Some(parser.count()?).filter(|records| *records != streaming);
+    let dimensions = parser.list(DIMENSION_LIST, |parser| {
+        let (name, len) = (parser.name()?, parser.count()?);
+        Ok(Dimension { name, len, unlimited: len == 0 })
+    })?;
+    let attributes = parser.attributes()?;
+    let variables = parser.list(VARIABLE_LIST, |parser| {
+        let name = parser.name()?;
+        let axis = |parser: &mut Parser<'_>| match parser.count()? {
+            axis if axis < dimensions.len() as u64 => Ok(axis as usize),
+            axis => Err(damaged(format_args!("{name:?} has dimension {axis} of {}", dimensions.len()))),
+        };
+        let axes = (0..parser.count()?).map(|_| axis(parser)).collect::<Result<_, _>>()?;
+        let (attributes, dtype, _size) = (parser.attributes()?, parser.dtype()?, parser.count()?);
+        let begin = parser.number(if version == 1 { 4 } else { 8 })?;
+        Ok(VariableEntry { name, axes, attributes, dtype, begin })
+    })?;
+    Ok(Header { records, dimensions, attributes, variables })
+}
+
+impl<'a> Parser<'a> {
+    /// The next `len` bytes. Every item is padded to a multiple of four.
+    fn take(&mut self, len: u64) -> Result<&'a [u8], Stop> {
+        let end = self.at.saturating_add(len);
+        let taken = self.bytes.get(self.at as usize..end as usize).ok_or(Stop::Needs(end))?;
+        self.at = end.next_multiple_of(4);
+        Ok(taken)
+    }
+
+    fn number(&mut self, width: u64) -> Result<u64, Stop> {
+        Ok(self.take(width)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    }
+
+    fn count(&mut self) -> Result<u64, Stop> {
+        self.number(self.count_width)
+    }
+
+    fn name(&mut self) -> Result<String, Stop> {
+        let len = self.count()?;
+        let name = self.take(len)?.split(|byte| *byte == 0).next().filter(|name| !name.is_empty());
+        Ok(String::from_utf8_lossy(name.ok_or_else(|| damaged("a name is empty"))?).into_owned())
+    }
+
+    fn list<T>(&mut self, tag: u64, mut item: impl FnMut(&mut Self) -> Result<T, Stop>) -> Result<Vec<T>, Stop> {
+        match (self.number(4)?, self.count()?) {
+            (_, 0) => Ok(Vec::new()),
+            (found, count) if found == tag => (0..count).map(|_| item(self)).collect(),
+            (found, _) => Err(damaged(format_args!("a list has the tag {found}, not {tag}"))),
+        }
+    }
+
+    fn dtype(&mut self) -> Result<DataType, Stop> {
+        use Number::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+        match self.number(4)? {
+            1 => Ok(I8.into()),
+            2 => Ok(DataType::Bytes(1)),
+            code @ 3..=11 => Ok([I16, I32, F32, F64, U8, U16, U32, I64, U64][code as usize - 3].into()),
+            code => Err(damaged(format_args!("there is no type {code}"))),
+        }
+    }
+
+    fn attributes(&mut self) -> Result<Attributes, Stop> {
+        let attributes = self.list(ATTRIBUTE_LIST, |parser| {
+            let (name, dtype, count) = (parser.name()?, parser.dtype()?, parser.count()?);
+            let bytes = parser.take(count.saturating_mul(dtype.size() as u64))?;
+            let values = match dtype {
+                // The fill value of characters is a character, and not text.
+                DataType::Bytes(_) if name == "_FillValue" && count == 1 => {
+                    Values::from_bytes(dtype, Vec::new(), bytes)?
+                }
+                DataType::Bytes(_) => Values::from_bytes(DataType::Text(bytes.len()), Vec::new(), bytes)?,
+                _ => {
+                    let size = dtype.size();
+                    let mut values =
+                        Values::from_bytes(dtype, if count == 1 { Vec::new() } else { vec![count] }, bytes)?;
+                    if ByteOrder::NATIVE != ByteOrder::Big {
+                        values.bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+                    }
+                    values
+                }
+            };
+            Ok((name, Ok(Attribute::Values(values))))
+        })?;
+        Ok(attributes.into())
+    }
+}
+
+/// What NetCDF writes where a variable without `_FillValue` was given no value.
+pub(crate) fn default_fill(dtype: &DataType) -> Vec<u8> {
+    const FLOAT_FILL: f64 = 9.969_209_968_386_869e36;
+    match dtype.number() {
+        Some(Number::I8) => (-127_i8).to_ne_bytes().into(),
+        Some(Number::I16) => (-32_767_i16).to_ne_bytes().into(),
+        Some(Number::I32) => (i32::MIN + 1).to_ne_bytes().into(),
+        Some(Number::I64) => (i64::MIN + 2).to_ne_bytes().into(),
+        Some(Number::U64) => (u64::MAX - 1).to_ne_bytes().into(),
+        Some(Number::F32) => (FLOAT_FILL as f32).to_ne_bytes().into(),
+        Some(Number::F64) => FLOAT_FILL.to_ne_bytes().into(),
+        Some(unsigned) => vec![0xff; unsigned.size()],
+        None => vec![0; dtype.size()],
+    }
+}
