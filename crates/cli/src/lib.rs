@@ -1,1 +1,94 @@
-//! The hyperslab command.
+//! The `hyperslab` command, as a function that both the binary and the Python package call.
+
+mod info;
+mod read;
+mod source;
+mod terminal;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use clap::{Args, Parser, Subcommand};
+use hyperslab::{Context, ErrorKind, Result, catch_panic};
+
+use terminal::Terminal;
+
+const FAILED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// Slice, reduce and rechunk instrument data where it lies.
+///
+/// A SOURCE is an HDF5 or NetCDF file, detector frame files or a strax store: a path, or an s3://, http:// or https://
+/// address. S3 settings come from the usual AWS_* variables and files.
+#[derive(Parser)]
+#[command(name = "hyperslab", bin_name = "hyperslab", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+struct Common {
+    /// Use at most this many threads [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Show no progress and no summary
+    #[arg(long, short, global = true)]
+    quiet: bool,
+    /// Print requests, bytes and the time of each stage on standard error
+    #[arg(long, global = true)]
+    stats: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Info(info::Info),
+    Read(read::Read),
+}
+
+/// What a subcommand works with.
+struct Session {
+    context: Context,
+    terminal: Arc<Terminal>,
+}
+
+/// Runs the command. `arguments` start with the program's name. Returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { command, common } = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { WRONG_USAGE } else { 0 };
+        }
+    };
+    let terminal = Arc::new(Terminal::new(common.quiet));
+    let mut context = Context::default().with_monitor(terminal.clone());
+    if let Some(threads) = common.threads {
+        context = context.with_threads(threads.into());
+    }
+    let session = Session { context, terminal };
+    let result = catch_panic(|| command.run(&session));
+    if common.stats {
+        session.terminal.print_stats(session.context.stats());
+    }
+    match result {
+        Ok(()) => 0,
+        Err(error) => {
+            session.terminal.print_error(&error);
+            if error.kind() == ErrorKind::Interrupted { INTERRUPTED } else { FAILED }
+        }
+    }
+}
+
+impl Command {
+    fn run(self, session: &Session) -> Result<()> {
+        match self {
+            Self::Info(info) => info.run(session),
+            Self::Read(read) => read.run(session),
+        }
+    }
+}

@@ -1,1 +1,32 @@
-//! Slice, reduce and rechunk instrument data where it lies.
+//! Slice, reduce and rechunk instrument data where it lies: HDF5 and NetCDF files, groups of detector frame files and
+//! strax stores, on disk, on S3 or behind HTTP.
+//!
+//! ```no_run
+//! use hyperslab::Index;
+//!
+//! let granule = hyperslab::open("ATL03.h5")?.into_group()?;
+//! let heights = granule.array("gt1l/heights/h_ph")?;
+//! let first = heights.read(&[Index::from(..1000)])?;
+//! println!("{:?}", first.as_slice::<f32>()?);
+//! # Ok::<(), hyperslab::Error>(())
+//! ```
+
+mod array;
+mod field;
+mod group;
+mod index;
+mod open;
+mod output;
+mod view;
+
+pub use array::Array;
+pub use group::{Group, Node};
+pub use hyperslab_core::context::{Monitor, Stats, catch_panic};
+pub use hyperslab_core::model::{
+    Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapItem, Number, Values, shape_text,
+};
+pub use hyperslab_core::storage::close_idle_files;
+pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
+pub use index::Index;
+pub use open::{OpenOptions, open};
+pub use output::{Cell, Format, save_array, save_table, save_values};

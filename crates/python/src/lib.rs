@@ -1,1 +1,34 @@
-//! The native module of the hyperslab Python package.
+//! `hyperslab._native`: converts arguments, releases the interpreter lock, and calls the Rust API.
+
+mod array;
+mod call;
+mod group;
+mod index;
+mod numpy;
+mod open;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the command line, and returns its exit status.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| hyperslab_cli::run(arguments))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("DEBUG", cfg!(debug_assertions))?;
+    module.add_class::<array::Array>()?;
+    module.add_class::<group::Group>()?;
+    module.add_class::<open::Options>()?;
+    module.add_function(wrap_pyfunction!(array::read_many, module)?)?;
+    module.add_function(wrap_pyfunction!(call::configure, module)?)?;
+    module.add_function(wrap_pyfunction!(call::close_idle_files, module)?)?;
+    module.add_function(wrap_pyfunction!(call::stats, module)?)?;
+    module.add_function(wrap_pyfunction!(open::open, module)?)?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! The arguments that name what a subcommand reads.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use hyperslab::{Error, Format, Node, OpenOptions, Result};
+
+use crate::Session;
+
+/// A source, and a place within it.
+#[derive(Args)]
+pub(crate) struct Source {
+    /// A file, a folder, a pattern or a URL
+    source: OsString,
+    /// A group or an array within the source
+    path: Option<String>,
+    #[command(flatten)]
+    how: HowToOpen,
+}
+
+/// The options for opening, which every subcommand has.
+#[derive(Args)]
+#[command(next_help_heading = "Opening")]
+pub(crate) struct HowToOpen {
+    /// Let a file refer to data outside its own folder or prefix
+    #[arg(long)]
+    allow_outside: bool,
+}
+
+impl HowToOpen {
+    pub(crate) fn options(&self, session: &Session) -> OpenOptions {
+        OpenOptions { context: session.context.clone(), allow_outside: self.allow_outside }
+    }
+
+    pub(crate) fn open(&self, source: &OsString, session: &Session) -> Result<Node> {
+        let node = self.options(session).open(source)?;
+        if let Node::Array(array) = &node {
+            array.notes().iter().for_each(|note| session.terminal.note(note));
+        }
+        Ok(node)
+    }
+}
+
+impl Source {
+    pub(crate) fn open(&self, session: &Session) -> Result<Node> {
+        match (self.how.open(&self.source, session)?, self.path.as_deref()) {
+            (root, None | Some("/")) => Ok(root),
+            (root, Some(path)) => root.into_group()?.get(path),
+        }
+    }
+
+    /// Refuses an output that would take the place of the source.
+    pub(crate) fn protect_from(&self, output: &Path) -> Result<()> {
+        match (fs::canonicalize(&self.source), fs::canonicalize(output)) {
+            (Ok(source), Ok(existing)) if existing.starts_with(&source) => {
+                Err(Error::invalid("the output would replace the source or a file in it").at(output.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Parses `-o`, so that a wrong ending is found before any work is done.
+pub(crate) fn output_path(path: PathBuf) -> Result<PathBuf> {
+    Format::of(&path).map(|_| path)
+}

@@ -1,0 +1,247 @@
+//! Groups: finding members by path, and walking a tree.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use futures::future::{BoxFuture, FutureExt, join, try_join_all};
+use hyperslab_core::context::lock;
+use hyperslab_core::model::{self, Attributes, Dimension, GroupNode, Values};
+use hyperslab_core::storage::Location;
+use hyperslab_core::{Error, ErrorKind, Result, ResultExt, did_you_mean};
+
+use crate::open::Origin;
+use crate::{Array, Index};
+
+/// The deepest that a walk goes.
+const MAX_DEPTH: usize = 256;
+/// Links can make the number of paths grow exponentially, so a walk enters one group by at most this many.
+const MAX_ALIASES: usize = 16;
+
+/// A group or an array.
+#[derive(Clone, Debug)]
+pub enum Node {
+    /// It has members.
+    Group(Group),
+    /// It has elements.
+    Array(Array),
+}
+
+/// Named groups and arrays, as in an HDF5 file. Cheap to clone, and safe to share between threads.
+#[derive(Clone)]
+pub struct Group {
+    pub(crate) origin: Arc<Origin>,
+    path: Arc<str>,
+    pub(crate) node: Arc<dyn GroupNode>,
+}
+
+/// Absolute paths, each with what it leads to or why that cannot be read.
+type Listing = Vec<(String, Result<Node>)>;
+type Visits = Mutex<HashMap<(u64, u64), usize>>;
+
+impl Node {
+    pub(crate) fn new(origin: &Arc<Origin>, path: String, node: model::Node) -> Self {
+        let (origin, path) = (origin.clone(), path.into());
+        match node {
+            model::Node::Group(node) => Self::Group(Group { origin, path, node }),
+            model::Node::Array(node) => Self::Array(Array { origin, path, node }),
+        }
+    }
+
+    /// Its absolute path within the source.
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Group(group) => group.path(),
+            Self::Array(array) => array.path(),
+        }
+    }
+
+    /// Its attributes.
+    pub fn attrs(&self) -> Result<Attributes> {
+        match self {
+            Self::Group(group) => group.attrs(),
+            Self::Array(array) => array.attrs(),
+        }
+    }
+
+    /// The group, or an error if this is an array.
+    pub fn into_group(self) -> Result<Group> {
+        match self {
+            Self::Group(group) => Ok(group),
+            Self::Array(array) => Err(array.blame(Error::invalid("this is an array, not a group"))),
+        }
+    }
+
+    /// The array, or an error if this is a group.
+    pub fn into_array(self) -> Result<Array> {
+        match self {
+            Self::Array(array) => Ok(array),
+            Self::Group(group) => Err(group.blame(Error::invalid("this is a group; give the path of an array in it"))),
+        }
+    }
+}
+
+impl Group {
+    /// Its absolute path within the source.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Where its source lies.
+    pub fn location(&self) -> &Location {
+        &self.origin.location
+    }
+
+    /// The names of its members.
+    pub fn keys(&self) -> Result<Vec<String>> {
+        self.wait(self.node.names())
+    }
+
+    /// Its attributes.
+    pub fn attrs(&self) -> Result<Attributes> {
+        self.wait(self.node.attributes())
+    }
+
+    /// The named dimensions that it defines.
+    pub fn dimensions(&self) -> Result<Vec<Dimension>> {
+        self.wait(self.node.dimensions())
+    }
+
+    /// What a path leads to. A path that starts with `/` starts at the source's root.
+    pub fn get(&self, path: &str) -> Result<Node> {
+        self.location().context().wait(self.find(path, true))
+    }
+
+    /// Whether a path leads to a group or an array.
+    pub fn contains(&self, path: &str) -> Result<bool> {
+        match self.location().context().wait(self.find(path, false)) {
+            Err(error) if error.kind() == ErrorKind::NoSuchKey => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
+    /// The array that a path leads to.
+    pub fn array(&self, path: &str) -> Result<Array> {
+        self.get(path)?.into_array()
+    }
+
+    /// The arrays that many paths lead to, looked up together.
+    pub fn arrays(&self, paths: &[impl AsRef<str>]) -> Result<Vec<Array>> {
+        let found = try_join_all(paths.iter().map(|path| self.find(path.as_ref(), true)));
+        self.location().context().wait(found)?.into_iter().map(Node::into_array).collect()
+    }
+
+    /// Reads from many arrays in one plan. An empty index selects all.
+    pub fn read(&self, parts: &[(&str, &[Index])]) -> Result<Vec<Values>> {
+        let arrays = self.arrays(&parts.iter().map(|(path, _)| *path).collect::<Vec<_>>())?;
+        Array::read_many(&arrays.iter().zip(parts).map(|(array, (_, index))| (array, *index)).collect::<Vec<_>>())
+    }
+
+    /// Every group and array below this group, parents first, by absolute path. One that cannot be read fails alone.
+    ///
+    /// A link back to an enclosing group is listed and not entered.
+    pub fn walk(&self) -> Result<Vec<(String, Result<Node>)>> {
+        self.location().context().wait(self.descend(&[], &Visits::default()))
+    }
+
+    fn descend<'a>(&'a self, above: &'a [Option<(u64, u64)>], visits: &'a Visits) -> BoxFuture<'a, Result<Listing>> {
+        async move {
+            if above.len() >= MAX_DEPTH {
+                return Err(self.blame(Error::unsupported(format_args!("groups nested over {MAX_DEPTH} deep"))));
+            }
+            if let Some(identity) = self.node.identity() {
+                let count = *lock(visits).entry(identity).and_modify(|count| *count += 1).or_insert(1);
+                if above.contains(&Some(identity)) || count > MAX_ALIASES {
+                    return Ok(Vec::new());
+                }
+            }
+            let above = &[above, &[self.node.identity()]].concat();
+            let names = self.node.names().await.map_err(|error| self.blame(error))?;
+            let listings = names.iter().map(|name| async move {
+                let listing = async {
+                    let Some(node) = self.member(name).await? else { return Ok(Vec::new()) };
+                    let below = match &node {
+                        Node::Group(group) => join(group.descend(above, visits), self.warm(&node)).await.0?,
+                        Node::Array(_) => self.warm(&node).map(|()| Vec::new()).await,
+                    };
+                    Ok::<_, Error>([(node.path().to_owned(), Ok(node))].into_iter().chain(below).collect())
+                };
+                match listing.await {
+                    Err(error) if concerns_one_object(&error) => Ok(vec![(self.path_of(name), Err(error))]),
+                    listing => listing,
+                }
+            });
+            Ok(try_join_all(listings).await?.into_iter().flatten().collect())
+        }
+        .boxed()
+    }
+
+    /// Whoever walks a tree goes on to ask for attributes one node at a time, and must not wait for a server each time.
+    async fn warm(&self, node: &Node) {
+        if self.location().local_path().is_none() {
+            // A failure shows again when the attributes are asked for.
+            let _ = match node {
+                Node::Group(group) => group.node.attributes().await,
+                Node::Array(array) => array.node.attributes().await,
+            };
+        }
+    }
+
+    async fn find(&self, path: &str, suggest: bool) -> Result<Node> {
+        let mut node = match path.chars().next() {
+            None => return Err(self.blame(Error::new(ErrorKind::NoSuchKey, "the path is empty"))),
+            Some('/') => Node::new(&self.origin, "/".to_owned(), self.origin.root.clone()),
+            Some(_) => Node::Group(self.clone()),
+        };
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            let missing = |cause: String| Error::new(ErrorKind::NoSuchKey, cause);
+            let group = match node {
+                Node::Group(group) => group,
+                Node::Array(array) => return Err(array.blame(missing(format!("an array has no member {name:?}")))),
+            };
+            node = match group.member(name).await? {
+                Some(member) => member,
+                None => {
+                    let names = if suggest { group.node.names().await.unwrap_or_default() } else { Vec::new() };
+                    let hint = if names.iter().any(|known| known == name) {
+                        ": the link leads to no group or array".to_owned()
+                    } else {
+                        did_you_mean(name, names.iter().map(String::as_str))
+                    };
+                    return Err(group.blame(missing(format!("no member {name:?}{hint}"))));
+                }
+            };
+        }
+        Ok(node)
+    }
+
+    async fn member(&self, name: &str) -> Result<Option<Node>> {
+        let path = self.path_of(name);
+        let member = self.node.member(name).await.at(&path).at(self.location())?;
+        Ok(member.map(|node| Node::new(&self.origin, path, node)))
+    }
+
+    pub(crate) fn path_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.path.trim_end_matches('/'))
+    }
+
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        error.at(self.path.trim_end_matches('/')).at(self.location())
+    }
+
+    pub(crate) fn wait<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
+        self.location().context().wait(future).map_err(|error| self.blame(error))
+    }
+}
+
+/// Whether the rest of a source may well be readable after this error.
+fn concerns_one_object(error: &Error) -> bool {
+    use ErrorKind::{Corrupt, NotFound, PermissionDenied, Unsupported};
+    matches!(error.kind(), Corrupt | Unsupported | NotFound | PermissionDenied)
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("source", self.location()).field("path", &self.path).finish_non_exhaustive()
+    }
+}

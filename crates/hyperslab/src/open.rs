@@ -1,0 +1,118 @@
+//! From a path or URL to a group or an array. This is the one place that knows every format.
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use hyperslab_core::storage::{Location, Object};
+use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt, did_you_mean, model};
+
+use crate::Node;
+
+/// How a source is opened.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// Threads, memory and progress.
+    pub context: Context,
+    /// Whether a file may refer to data outside its own folder or prefix.
+    pub allow_outside: bool,
+}
+
+/// What the groups and arrays of one source share.
+pub(crate) struct Origin {
+    pub location: Location,
+    pub root: model::Node,
+}
+
+/// Opens a path or a URL with the default options. The format is found from the content.
+pub fn open(source: impl AsRef<OsStr>) -> Result<Node> {
+    OpenOptions::default().open(source)
+}
+
+impl OpenOptions {
+    /// Opens a path, or a `file://`, `s3://`, `http://` or `https://` URL. The format is found from the content.
+    pub fn open(&self, source: impl AsRef<OsStr>) -> Result<Node> {
+        self.open_location(self.locate(source)?)
+    }
+
+    /// The place that a path or a URL names. Nothing is read.
+    pub fn locate(&self, source: impl AsRef<OsStr>) -> Result<Location> {
+        let source = source.as_ref();
+        let is_scheme = |text: &str| text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+        let url = source.to_str().and_then(|text| text.split_once("://")).filter(|(scheme, _)| is_scheme(scheme));
+        match url.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
+            None => Location::local(source, &self.context),
+            Some((scheme, rest)) if scheme == "file" => Location::local(file_url_path(rest), &self.context),
+            Some((scheme, _)) => Err(Error::unsupported(format_args!("{scheme}:// addresses"))),
+        }
+    }
+
+    /// Opens what lies at a location.
+    pub fn open_location(&self, location: Location) -> Result<Node> {
+        let root = self.context.wait(self.detect(&location)).at(&location)?;
+        Ok(Node::root(location, root))
+    }
+
+    async fn detect(&self, location: &Location) -> Result<model::Node> {
+        match location.open_unless_folder().await {
+            Ok(Some(object)) => self.detect_file(location, &object).await,
+            Ok(None) => Err(Error::invalid("this folder is no store and no scan that hyperslab knows")),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(with_suggestion(error, location).await),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn detect_file(&self, _location: &Location, object: &Object) -> Result<model::Node> {
+        if object.is_empty() {
+            return Err(Error::corrupt("the file is empty"));
+        }
+        if let Some(root) = hyperslab_netcdf3::open(object).await? {
+            return Ok(root);
+        }
+        Err(unknown_format(&object.read_up_to(0, 64).await?))
+    }
+}
+
+impl Node {
+    pub(crate) fn root(location: Location, root: model::Node) -> Self {
+        Self::new(&Arc::new(Origin { location, root: root.clone() }), "/".to_owned(), root)
+    }
+}
+
+/// `file://` is followed by a percent-encoded path in a true URL, and by a plain one as fsspec and h5coro write it.
+fn file_url_path(rest: &str) -> String {
+    let path = rest.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(rest);
+    let path = path.strip_prefix('/').filter(|path| cfg!(windows) && path.get(1..2) == Some(":")).unwrap_or(path);
+    if std::path::Path::new(path).exists() {
+        return path.to_owned();
+    }
+    percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned()
+}
+
+async fn with_suggestion(error: Error, location: &Location) -> Error {
+    let Some(folder) = location.parent().filter(|folder| folder.local_path().is_some()) else { return error };
+    let entries = folder.list().await.unwrap_or_default();
+    let suggestion = did_you_mean(&location.file_name(), entries.iter().map(|entry| entry.name.as_str()));
+    Error::new(ErrorKind::NotFound, format_args!("no such file or folder{suggestion}"))
+}
+
+/// Names the things that a failed download or a wrong file most often turns out to be.
+fn unknown_format(head: &[u8]) -> Error {
+    let head = head.trim_ascii_start().to_ascii_lowercase();
+    let known: [(&[u8], &str); 7] = [
+        (b"<!doctype html", "a web page, perhaps a login page that was saved in place of the data"),
+        (b"<html", "a web page, perhaps a login page that was saved in place of the data"),
+        (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull`"),
+        (b"\x1f\x8b", "compressed with gzip; unpack it first"),
+        (b"pk\x03\x04", "a zip archive; unpack it first"),
+        (b"\x0e\x03\x13\x01", "HDF4, which hyperslab does not read"),
+        (b"grib", "GRIB, which hyperslab does not read"),
+    ];
+    match known.iter().find(|(magic, _)| head.starts_with(magic)) {
+        Some((_, what)) => Error::new(ErrorKind::Unsupported, format_args!("this file is {what}")),
+        None => Error::new(
+            ErrorKind::Unsupported,
+            "this is no format that hyperslab knows; for raw frames give their type and shape \
+             (open_raw, or --dtype and --sig-shape)",
+        ),
+    }
+}

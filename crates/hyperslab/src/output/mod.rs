@@ -1,0 +1,107 @@
+//! Writes results to files. A file appears whole or not at all.
+
+mod cell;
+mod csv;
+mod npy;
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+pub use cell::Cell;
+use hyperslab_core::commit::StagedFile;
+use hyperslab_core::model::{Values, byte_len, shape_text};
+use hyperslab_core::{Context, Error, Result, ResultExt};
+
+use crate::{Array, Index};
+
+/// A kind of output file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// NumPy's own format, with stored values.
+    Npy,
+    /// Text, for up to two dimensions. Only named columns get a header.
+    Csv,
+}
+
+impl Format {
+    /// The format that a file name's ending asks for.
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().map(|ending| ending.to_string_lossy().to_lowercase()).as_deref() {
+            Some("npy") => Ok(Self::Npy),
+            Some("csv") => Ok(Self::Csv),
+            _ => Err(Error::invalid("the name of the output must end in .npy or .csv").at(path.display())),
+        }
+    }
+}
+
+/// Saves a whole array, a part at a time, so it need not fit in memory.
+pub fn save_array(array: &Array, path: &Path, _raw: bool) -> Result<()> {
+    let (format, dtype, shape) = (Format::of(path)?, array.dtype()?, array.extent()?);
+    write_file(path, |out| {
+        match format {
+            Format::Npy => npy::write_header(out, dtype, shape)?,
+            Format::Csv => csv::write_header(out, &[("", dtype, shape)])?,
+        }
+        let _progress = array.context().progress("saving", byte_len(shape, dtype.size())?);
+        in_slabs(array, &mut |values| match format {
+            Format::Npy => Ok(out.write_all(&values.bytes)?),
+            Format::Csv => csv::write_rows(out, array.context(), &[&values]),
+        })
+    })
+}
+
+/// Saves values that are in memory.
+pub fn save_values(context: &Context, values: &Values, path: &Path) -> Result<()> {
+    let format = Format::of(path)?;
+    write_file(path, |out| match format {
+        Format::Npy => {
+            npy::write_header(out, &values.dtype, &values.shape)?;
+            Ok(out.write_all(&values.bytes)?)
+        }
+        Format::Csv => {
+            csv::write_header(out, &[("", &values.dtype, &values.shape)])?;
+            csv::write_rows(out, context, &[values])
+        }
+    })
+}
+
+/// Saves named columns of equal length as CSV.
+pub fn save_table(context: &Context, columns: &[(String, Values)], path: &Path) -> Result<()> {
+    if Format::of(path)? != Format::Csv {
+        return Err(Error::invalid("a table is saved as .csv").at(path.display()));
+    }
+    if let Some((name, odd)) = columns.iter().find(|(_, values)| values.shape.first() != columns[0].1.shape.first()) {
+        return Err(Error::invalid(format_args!(
+            "column {name:?} of shape {} has another length",
+            shape_text(&odd.shape)
+        )));
+    }
+    write_file(path, |out| {
+        let described: Vec<_> = columns.iter().map(|(name, v)| (name.as_str(), &v.dtype, &v.shape[..])).collect();
+        csv::write_header(out, &described)?;
+        csv::write_rows(out, context, &columns.iter().map(|(_, values)| values).collect::<Vec<_>>())
+    })
+}
+
+/// Reads an array in C order, in parts that fit the budget and follow its chunks.
+fn in_slabs(array: &Array, take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
+    let (shape, most) = (array.extent()?, array.context().memory() / 4);
+    let len = byte_len(shape, array.dtype()?.size())?;
+    let Some(&rows) = shape.first().filter(|_| len > most) else { return take(array.read(&[])?) };
+    let (row_len, chunk_rows) = (len / rows, array.chunks().map_or(1, |chunks| chunks[0]));
+    if row_len > most && shape.len() > 2 {
+        return (0..rows).try_for_each(|row| in_slabs(&array.view(&[Index::At(row as i64)])?, take));
+    }
+    let fitting = (most / row_len).max(1);
+    let step = if fitting >= chunk_rows { fitting - fitting % chunk_rows } else { fitting } as i64;
+    (0..rows as i64).step_by(step as usize).try_for_each(|row| take(array.read(&[Index::from(row..row + step)])?))
+}
+
+fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut staged = StagedFile::create(path)?;
+    let mut out = BufWriter::new(&mut staged);
+    write(&mut out)?;
+    out.flush().at(path.display())?;
+    drop(out);
+    staged.commit()
+}

@@ -1,0 +1,87 @@
+//! The handle inside `hs.Array`.
+
+use hyperslab::Index;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::call::{OrRaise, call};
+use crate::index::to_index;
+use crate::numpy::{Named, attributes, to_dtype, to_ndarray};
+
+#[pyclass(frozen, module = "hyperslab._native")]
+pub(crate) struct Array(pub hyperslab::Array);
+
+#[pymethods]
+impl Array {
+    #[getter]
+    fn path(&self) -> &str {
+        self.0.path()
+    }
+
+    #[getter]
+    fn source(&self) -> String {
+        self.0.location().to_string()
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.0.shape().map(|shape| PyTuple::new(py, shape)).transpose()
+    }
+
+    #[getter]
+    fn chunks<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.0.chunks().map(|chunks| PyTuple::new(py, chunks)).transpose()
+    }
+
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_dtype(py, self.0.dtype().or_raise(py)?)
+    }
+
+    fn dims(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
+        call(py, || self.0.dims())
+    }
+
+    fn attrs<'py>(&self, py: Python<'py>) -> PyResult<Named<'py>> {
+        attributes(py, &call(py, || self.0.attrs())?)
+    }
+
+    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        call(py, || self.0.fill_value())?.map(|values| to_ndarray(py, values)).transpose()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.0.notes()
+    }
+
+    fn view(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.0.view(&to_index(key)?).map(Self).or_raise(key.py())
+    }
+
+    fn field(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
+        self.0.field(name).map(Self).or_raise(py)
+    }
+
+    /// Like NumPy, gives a scalar for an index that names one element and has no ellipsis.
+    fn read<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, index) = (key.py(), to_index(key)?);
+        finish(py, call(py, || self.0.read(&index))?, &index)
+    }
+}
+
+fn finish<'py>(py: Python<'py>, values: hyperslab::Values, index: &[Index]) -> PyResult<Bound<'py, PyAny>> {
+    let is_scalar = values.shape.is_empty() && !index.contains(&Index::Ellipsis);
+    let array = to_ndarray(py, values)?;
+    if is_scalar { array.get_item(()) } else { Ok(array) }
+}
+
+/// Reads from many arrays in one plan.
+#[pyfunction]
+pub(crate) fn read_many<'py>(
+    py: Python<'py>,
+    parts: Vec<(Bound<'py, Array>, Bound<'py, PyAny>)>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let indices = parts.iter().map(|(_, key)| to_index(key)).collect::<PyResult<Vec<_>>>()?;
+    let parts: Vec<_> = parts.iter().zip(&indices).map(|((array, _), index)| (&array.get().0, &index[..])).collect();
+    let all = call(py, || hyperslab::Array::read_many(&parts))?;
+    all.into_iter().zip(&indices).map(|(values, index)| finish(py, values, index)).collect()
+}

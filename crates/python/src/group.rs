@@ -1,0 +1,57 @@
+//! The handle inside `hs.Group`.
+
+use pyo3::prelude::*;
+
+use crate::array::Array;
+use crate::call::{call, exception};
+use crate::numpy::{Named, attributes};
+use crate::open::to_python;
+
+#[pyclass(frozen, module = "hyperslab._native")]
+pub(crate) struct Group(pub hyperslab::Group);
+
+#[pymethods]
+impl Group {
+    #[getter]
+    fn path(&self) -> &str {
+        self.0.path()
+    }
+
+    #[getter]
+    fn source(&self) -> String {
+        self.0.location().to_string()
+    }
+
+    fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        call(py, || self.0.keys())
+    }
+
+    fn attrs<'py>(&self, py: Python<'py>) -> PyResult<Named<'py>> {
+        attributes(py, &call(py, || self.0.attrs())?)
+    }
+
+    fn dimensions(&self, py: Python<'_>) -> PyResult<Vec<(String, u64, bool)>> {
+        Ok(call(py, || self.0.dimensions())?.into_iter().map(|d| (d.name, d.len, d.unlimited)).collect())
+    }
+
+    fn get<'py>(&self, py: Python<'py>, path: &str) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, call(py, || self.0.get(path))?)
+    }
+
+    fn contains(&self, py: Python<'_>, path: &str) -> PyResult<bool> {
+        call(py, || self.0.contains(path))
+    }
+
+    fn arrays(&self, py: Python<'_>, paths: Vec<String>) -> PyResult<Vec<Array>> {
+        Ok(call(py, || self.0.arrays(&paths))?.into_iter().map(Array).collect())
+    }
+
+    /// Each path with its node, or with the exception that opening it raises.
+    fn walk<'py>(&self, py: Python<'py>) -> PyResult<Named<'py>> {
+        let convert = |(path, node)| match node {
+            Ok(node) => Ok((path, to_python(py, node)?)),
+            Err(error) => Ok((path, exception(py, &error).into_value(py).into_bound(py).into_any())),
+        };
+        call(py, || self.0.walk())?.into_iter().map(convert).collect()
+    }
+}

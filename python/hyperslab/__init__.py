@@ -1,0 +1,55 @@
+"""Slice, reduce and rechunk instrument data where it lies.
+
+>>> import hyperslab as hs
+>>> granule = hs.open("ATL03.h5")
+>>> heights = granule["gt1l/heights/h_ph"][:1000]
+"""
+
+import warnings
+
+from . import _native
+from ._array import Array
+from ._attributes import Attributes, Empty
+from ._errors import (
+    AccessError,
+    ArgumentError,
+    BadIndexError,
+    CorruptError,
+    DataWarning,
+    Error,
+    ExistsError,
+    NoSuchKeyError,
+    NotFoundError,
+    OutOfMemoryError,
+    StorageError,
+    UnsupportedError,
+)
+from ._group import Group
+from ._open import open
+from ._settings import configure, stats
+
+__version__ = _native.__version__
+__all__ = [
+    "AccessError",
+    "ArgumentError",
+    "Array",
+    "Attributes",
+    "BadIndexError",
+    "CorruptError",
+    "DataWarning",
+    "Empty",
+    "Error",
+    "ExistsError",
+    "Group",
+    "NoSuchKeyError",
+    "NotFoundError",
+    "OutOfMemoryError",
+    "StorageError",
+    "UnsupportedError",
+    "configure",
+    "open",
+    "stats",
+]
+
+if _native.DEBUG:
+    warnings.warn("this is a debug build of hyperslab, which is many times slower", RuntimeWarning, stacklevel=2)

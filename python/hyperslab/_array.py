@@ -1,0 +1,127 @@
+"""One array type for every format."""
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._errors import ArgumentError
+from ._node import Node
+
+# Iterating reads about this many bytes at a time.
+_ITERATION_BYTES = 32 << 20
+
+
+class Array(Node[_native.Array]):
+    """An array that is read only when it is indexed.
+
+    Indexing has NumPy's meaning, and gives stored values in native byte order:
+
+    >>> a[10:2000:3]; a[..., -1]; a[[3, 9, 4], :]; a[mask]; a["time"]; np.asarray(a)
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The length of each axis, or None for HDF5's null dataspace."""
+        return self._handle.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape or ())
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return 0 if self.shape is None else math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the whole array in memory."""
+        return self.size * self.dtype.itemsize
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of what indexing returns."""
+        return self._handle.dtype()
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        """The shape of the stored chunks, if they form a regular grid."""
+        return self._handle.chunks
+
+    @cached_property
+    def dims(self) -> tuple[str, ...] | None:
+        """The name of each axis, if the source gives names."""
+        names = self._handle.dims()
+        return None if names is None else tuple(names)
+
+    @cached_property
+    def fill_value(self) -> Any:
+        """The value that stands where nothing was written, or None."""
+        value = self._handle.fill_value()
+        return None if value is None else value[()]
+
+    @property
+    def view(self) -> "_Views":
+        """`a.view[key]` is the part that `a[key]` would read, as an `Array`. It reads nothing."""
+        return _Views(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._handle.field(key).read(())
+        if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
+            return self._read_fields(key)
+        return self._handle.read(key)
+
+    def _read_fields(self, names: list[str]) -> NDArray[Any]:
+        columns = _native.read_many([(self._handle.field(name), ...) for name in names])
+        records = np.empty(self.shape or (), [(name, self.dtype[name]) for name in names])
+        for name, column in zip(names, columns, strict=True):
+            records[name] = column
+        return records
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError(f"{self._place}: it is not in memory, so it cannot be had without a copy")
+        return np.asarray(self[...], dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of an array without axes")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        rows = len(self)
+        step = max(_ITERATION_BYTES * rows // max(self.nbytes, 1), 1)
+        for start in range(0, rows, step):
+            yield from self[start : start + step]
+
+    def __repr__(self) -> str:
+        try:
+            dtype = str(self.dtype)
+        except ValueError:
+            dtype = "unreadable"
+        return f"<hyperslab.Array {self._place!r}: shape {self.shape}, dtype {dtype}>"
+
+
+class _Views:
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, key: Any) -> Array:
+        return _view(self._array, key)
+
+
+def _view(array: Array, key: Any) -> Array:
+    handle = array._handle.field(key) if isinstance(key, str) else array._handle.view(key)
+    # The caller may change an index array afterwards, and a pickle must still mean this view.
+    return Array(handle, (_view, (array, copy.deepcopy(key))))

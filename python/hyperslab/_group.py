@@ -1,0 +1,78 @@
+"""Named groups and arrays, as in an HDF5 file."""
+
+import operator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from . import _native
+from ._array import Array
+from ._errors import DataWarning, NoSuchKeyError
+from ._node import Node, Recipe
+
+
+class Group(Node[_native.Group], Mapping[str, Any]):
+    """A read-only mapping from paths to groups and arrays, like h5py's. A path that starts with / starts at the root."""
+
+    def __getitem__(self, path: str) -> Any:
+        if not isinstance(path, str):
+            raise NoSuchKeyError(f"{self._place}: a group is indexed by a path, not by {path!r}")
+        return self._member(path, self._handle.get(path))
+
+    def __contains__(self, path: object) -> bool:
+        return isinstance(path, str) and self._handle.contains(path)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._handle.keys())
+
+    def __len__(self) -> int:
+        return len(self._handle.keys())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Group) and (self.source, self.name) == (other.source, other.name)
+
+    def __hash__(self) -> int:
+        return hash((self.source, self.name))
+
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """The length of each named dimension that this group defines."""
+        return {name: length for name, length, _ in self._handle.dimensions()}
+
+    def walk(self) -> Iterator[tuple[str, "Group | Array"]]:
+        """Every group and array below this group, parents first, with its absolute path.
+
+        One that cannot be read is left out with a `DataWarning`. A link back to an enclosing group is not entered.
+        """
+        for path, handle in self._handle.walk():
+            if isinstance(handle, Exception):
+                warnings.warn(f"left out: {handle}", DataWarning, stacklevel=2)
+            else:
+                yield path, self._member(path, handle)
+
+    def read(self, arrays: Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
+        """Reads many arrays in one plan: whole ones from a list of paths, or parts from `{path: index}`.
+
+        >>> f.read({"gt1l/heights/h_ph": np.s_[:1000], "gt2l/heights/h_ph": np.s_[500:]})
+        """
+        keys = arrays if isinstance(arrays, Mapping) else dict.fromkeys(as_names(arrays), ...)
+        parts = list(zip(self._handle.arrays(list(keys)), keys.values(), strict=True))
+        return dict(zip(keys, _native.read_many(parts), strict=True))
+
+    def _member(self, path: str, handle: _native.Group | _native.Array) -> "Group | Array":
+        return wrap(handle, (operator.getitem, (self, path)))
+
+    def __repr__(self) -> str:
+        return f"<hyperslab.Group {self._place!r}>"
+
+
+def wrap(handle: _native.Group | _native.Array, recipe: Recipe) -> Group | Array:
+    return Group(handle, recipe) if isinstance(handle, _native.Group) else Array(handle, recipe)
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    """One name is a list of one, and not of its letters."""
+    return [names] if isinstance(names, str) else list(names)

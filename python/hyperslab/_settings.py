@@ -1,0 +1,20 @@
+"""What all sources in a process share."""
+
+from . import _native
+from ._errors import ArgumentError
+
+
+def configure(*, threads: int | None = None, max_memory: int | None = None) -> dict[str, int]:
+    """Sets the threads and the memory budget for sources that are opened from now on, and returns both.
+
+    The defaults are all cores and 1 GiB. The budget covers buffers and caches, not the results that you ask for.
+    """
+    if threads is not None and threads < 1:
+        raise ArgumentError(f"threads must be at least 1, not {threads}")
+    threads, max_memory = _native.configure(threads, max_memory)
+    return {"threads": threads, "max_memory": max_memory}
+
+
+def stats() -> dict[str, int]:
+    """The requests made, and the bytes fetched and decoded, by this process so far."""
+    return dict(_native.stats())
