@@ -12,7 +12,7 @@ from ._node import Node, Recipe
 
 
 class Group(Node[_native.Group], Mapping[str, Any]):
-    """A read-only mapping from paths to groups and arrays, like h5py's. A path that starts with / starts at the root."""
+    """A read-only mapping from paths to groups and arrays, like h5py's. Paths with a leading / are absolute."""
 
     def __getitem__(self, path: str) -> Any:
         if not isinstance(path, str):
