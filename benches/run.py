@@ -62,7 +62,7 @@ def main() -> None:
         python = Environments(options.work, dict(options.python)).python("main")
     except SetupError as error:
         sys.exit(str(error))
-    os.execv(python, [python, ROOT / "benches/runner.py", *sys.argv[1:]])
+    os.execv(python, [str(python), str(ROOT / "benches/runner.py"), *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def main() -> None:
     try:
         reply, fingerprint = answer(json.loads((folder / "request.json").read_text()), folder)
         np.savez(folder / "fingerprint.npz", **fingerprint)
-    except BaseException as error:  # noqa: BLE001  (a Rust panic is not an Exception)
+    except BaseException as error:  # a Rust panic is not an Exception
         traceback.print_exc()
         reply = {"error": f"{type(error).__name__}: {error}"}
     (folder / "reply.json").write_text(json.dumps(reply))

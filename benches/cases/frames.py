@@ -74,8 +74,8 @@ def numpy_blocks(task: Task, frames: int) -> Iterator[np.ndarray]:
             with open(path, "rb", buffering=0) as file:
                 yield np.frombuffer(file.read(), ">u2", offset=header)[None]
             continue
-        record = {"names": ["pixels"], "formats": [("<u2", PIXELS)], "offsets": [header]}
-        stack = np.asarray(np.memmap(path, record | {"itemsize": header + FRAME_BYTES + footer}, "r"))["pixels"]
+        record = [("header", "u1", header), ("pixels", "<u2", PIXELS), ("footer", "u1", footer)]
+        stack = np.asarray(np.memmap(path, record, "r"))["pixels"]
         if task.roi is None:
             yield from (stack[start : start + frames] for start in range(0, len(stack), frames))
         else:
@@ -185,8 +185,8 @@ def case(name: str, workload: str, goal: float, reduction: str, peers: list[Cont
 CASES = [
     case("sum", "scan", 2, "sum", numpy_peers(1, 16, 256) + libertem_peers()),
     case("odd-header", "group", 2, "sum", numpy_peers(1, 16, 256)),  # LiberTEM cannot read such gaps
-    case("masks", "scan", 3, "masks", numpy_peers(4, 16, 64) + libertem_peers("threads, mmap", "pipelined, mmap")),
-    case("com", "scan", 4, "com", numpy_peers(4, 16, 64) + libertem_peers("threads, mmap", "pipelined, mmap")),
+    case("masks", "scan", 3, "masks", numpy_peers(16, 64, 256) + libertem_peers("pipelined, mmap")),
+    case("com", "scan", 4, "com", numpy_peers(16, 64, 256) + libertem_peers("pipelined, mmap")),
     case("roi", "scan", 2, "sum", numpy_peers(1) + libertem_peers(), roi_share=0.05),
     case("many-files", "mib", 4, "sum", numpy_peers(1) + libertem_peers()),
 ]

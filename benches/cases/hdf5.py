@@ -219,6 +219,6 @@ CASES = [
         fingerprint=of_dataset,
         task=partial(whole_groups, beams=("gt1l",)),
         ours=readers.hyperslab_xarray,
-        peers=[*with_blocks("h5netcdf", readers.h5netcdf_xarray, fast=(32, 64)), *h5coro(readers.h5coro_xarray)],
+        peers=[*with_blocks("h5netcdf", readers.h5netcdf_xarray, fast=(8, 16, 32)), *h5coro(readers.h5coro_xarray)],
     ),
 ]
