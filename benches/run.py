@@ -15,6 +15,8 @@ import os
 import sys
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tools"))
+
 from environments import NAMES, ROOT, Environments, SetupError
 
 

@@ -1,4 +1,4 @@
-"""Installs the peers, in three virtual environments because their pins conflict, and hyperslab in the main one."""
+"""Installs the peers for tests and benchmarks, in three virtual environments because their pins conflict."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ def find_python(version: str) -> str:
 class Environments:
     work: Path
     given: dict[str, Path]
+    # The name of a file of pins that every environment gets beside its own.
+    extra: str | None = None
 
     @cached_property
     def uv(self) -> Path:
@@ -57,14 +59,17 @@ class Environments:
         """The environment's interpreter. It is installed on first use, and again when its pins change."""
         if name in self.given:
             return self.given[name]
-        folder, pins = self.work / name, ROOT / f"benches/requirements/{name}.txt"
+        folder = self.work / name
+        pins = "".join((ROOT / f"tools/requirements/{part}.txt").read_text() for part in (name, self.extra) if part)
         python, installed = folder / "bin/python", folder / "installed.txt"
-        if not (python.exists() and installed.exists() and installed.read_bytes() == pins.read_bytes()):
+        if not (python.exists() and installed.exists() and installed.read_text() == pins):
             note(f"installing the {name} environment in {folder}")
             if not python.exists():
                 call(self.uv, "venv", "--quiet", "--no-project", "-p", find_python(PREFERRED_PYTHON[name]), folder)
-            call(self.uv, "pip", "install", "--quiet", "--compile-bytecode", "-p", python, "-r", pins)
-            shutil.copyfile(pins, installed)
+            wanted = folder / "wanted.txt"
+            wanted.write_text(pins)
+            call(self.uv, "pip", "install", "--quiet", "--compile-bytecode", "-p", python, "-r", wanted)
+            wanted.replace(installed)
         return python
 
     def install_hyperslab(self, scratch: Path) -> Path:
