@@ -21,14 +21,19 @@ struct State {
     being_opened: usize,
 }
 
+/// How many descriptors one pool, of files or of sockets, may hold. A quarter of the process's limit leaves room for
+/// the other pools, for output and for the caller's own files.
+pub fn descriptor_share() -> usize {
+    #[cfg(unix)]
+    let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let allowed = None::<u64>;
+    allowed.map_or(128, |allowed| (allowed / 4).clamp(2, 128)) as usize
+}
+
 impl Default for Pool {
     fn default() -> Self {
-        // A quarter of the limit leaves room for the caller's own files, for output and for sockets.
-        #[cfg(unix)]
-        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        #[cfg(not(unix))]
-        let allowed = None::<u64>;
-        let capacity = allowed.map_or(128, |allowed| (allowed / 4).clamp(2, 128)) as usize;
+        let capacity = descriptor_share();
         Self { capacity, state: Mutex::new(State { open: LruCache::unbounded(), being_opened: 0 }) }
     }
 }

@@ -4,11 +4,15 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use futures::future::{BoxFuture, try_join_all};
+use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt, ready, try_join_all};
 
 use super::Object;
 use super::local::LocalPlace;
 use crate::{Context, Error, ErrorKind, Result, ResultExt};
+
+/// A write or a removal that is under way. It goes on without being polled; dropping it gives up on it.
+pub type Change = BoxFuture<'static, Result<()>>;
 
 /// An address in one kind of storage. It displays as the user would type it, without secrets.
 pub trait Place: fmt::Display + Send + Sync {
@@ -32,6 +36,20 @@ pub trait Place: fmt::Display + Send + Sync {
     fn local_path(&self) -> Option<&Path> {
         None
     }
+
+    /// Only in object stores: creates or replaces the object, whole or not at all.
+    fn put(&self, _bytes: Bytes, _context: &Context) -> Change {
+        not_an_object_store()
+    }
+
+    /// Only in object stores: removes the object. One that is absent is no error.
+    fn delete(&self, _context: &Context) -> Change {
+        not_an_object_store()
+    }
+}
+
+fn not_an_object_store() -> Change {
+    ready(Err(Error::unsupported("writing to this kind of address; use a local path or s3://"))).boxed()
 }
 
 /// A member of a folder.
@@ -115,6 +133,21 @@ impl Location {
     /// The members of this folder, in any order.
     pub async fn list(&self) -> Result<Vec<Entry>> {
         self.place.list(&self.context).await.at(self)
+    }
+
+    /// See [`Place::put`].
+    pub fn put(&self, bytes: Bytes) -> Change {
+        self.named(self.place.put(bytes, &self.context))
+    }
+
+    /// See [`Place::delete`].
+    pub fn delete(&self) -> Change {
+        self.named(self.place.delete(&self.context))
+    }
+
+    fn named(&self, change: Change) -> Change {
+        let location = self.clone();
+        change.map(|result| result.at(location)).boxed()
     }
 }
 

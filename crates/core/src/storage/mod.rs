@@ -8,7 +8,7 @@ mod location;
 mod object;
 mod reader;
 
-pub use file_pool::close_idle_files;
-pub use location::{Entry, Location, Place};
+pub use file_pool::{close_idle_files, descriptor_share};
+pub use location::{Change, Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};
 pub use reader::RangeReader;

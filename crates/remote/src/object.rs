@@ -1,0 +1,219 @@
+//! Ranges of one version of a remote object.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use hyperslab_core::storage::{Backend, Fetch, Link, Object, Server};
+use hyperslab_core::{Context, Error, ErrorKind, Result};
+use reqwest::header::{CONTENT_RANGE, ETAG, HeaderMap, IF_MATCH, LAST_MODIFIED, RANGE};
+use reqwest::{Response, StatusCode};
+
+use crate::exchange::{Exchange, Failure, Session, Try};
+use crate::network::spawn;
+use crate::refusal::{header, header_value, replaced};
+use crate::spool;
+
+/// S3 takes about 60 ms to a first byte, and then sends about 90 MB/s on one connection.
+const BYTES_PER_ROUND_TRIP: u64 = 5_400_000;
+
+/// An address that answers GET.
+pub(crate) trait Resource: std::fmt::Display + Send + Sync + 'static {
+    fn session(&self) -> &Session;
+
+    /// One try, with `headers` beside those that authorise it. An answer that is returned [`is_content`].
+    fn get<'a>(&'a self, exchange: &'a mut Exchange<'_>, headers: HeaderMap) -> BoxFuture<'a, Try<Response>>;
+
+    /// Whether this answer shows that the address is a folder's.
+    fn is_folder(&self, _response: &Response) -> bool {
+        false
+    }
+}
+
+/// An empty object has no first byte, so its answer to any range is 416.
+pub(crate) fn is_content(response: &Response) -> bool {
+    response.status().is_success() || response.status() == StatusCode::RANGE_NOT_SATISFIABLE
+}
+
+/// What tells one content of an address from another.
+#[derive(Clone)]
+pub(crate) struct Version {
+    pub len: u64,
+    pub etag: Option<String>,
+    pub modified: Option<String>,
+}
+
+impl Version {
+    fn of(response: &Response, len: u64) -> Self {
+        let text = |name| header(response, name).map(str::to_owned);
+        Self { len, etag: text(ETAG), modified: text(LAST_MODIFIED) }
+    }
+
+    /// Some servers ignore `If-Match`, so every answer is compared as well.
+    fn check(&self, found: &Self) -> Result<()> {
+        let same = match (&self.etag, &found.etag, &self.modified, &found.modified) {
+            (Some(a), Some(b), ..) => bare_tag(a) == bare_tag(b),
+            (.., Some(a), Some(b)) => a == b,
+            _ => true,
+        };
+        if same && self.len == found.len { Ok(()) } else { Err(replaced()) }
+    }
+}
+
+fn bare_tag(etag: &str) -> &str {
+    etag.trim_start_matches("W/").trim_matches('"')
+}
+
+/// Opens the present version with one request, which also brings its first bytes. A folder gives `None`.
+pub(crate) fn open(resource: Arc<dyn Resource>, context: &Context) -> BoxFuture<'static, Result<Option<Object>>> {
+    let context = context.clone();
+    spawn(async move {
+        let mut exchange = resource.session().begin(&context).await?;
+        loop {
+            match try_to_open(&resource, &mut exchange, &context).await {
+                Ok(object) => return Ok(object),
+                Err(failure) => exchange.recover(failure).await?,
+            }
+        }
+    })
+}
+
+async fn try_to_open(
+    resource: &Arc<dyn Resource>,
+    exchange: &mut Exchange<'_>,
+    context: &Context,
+) -> Try<Option<Object>> {
+    let response = resource.get(exchange, range_headers(&(0..Object::HEAD_LEN), None)?).await?;
+    if resource.is_folder(&response) {
+        return Ok(None);
+    }
+    let len = match (response.status(), response.content_length()) {
+        (StatusCode::RANGE_NOT_SATISFIABLE, _) => 0,
+        (StatusCode::PARTIAL_CONTENT, _) => content_range(&response)?.1,
+        (_, Some(len)) if len <= Object::HEAD_LEN => len,
+        _ => {
+            let (len, disk) = spool::download(exchange, response).await?;
+            return Ok(Some(Object::new(resource.to_string(), len, Backend::Disk(disk), context)));
+        }
+    };
+    let version = Version::of(&response, len);
+    let mut head = Download::new(&version, 0..len.min(Object::HEAD_LEN));
+    if len > 0
+        && let Err(failure) = head.take(exchange, response).await
+    {
+        exchange.recover(failure).await?;
+    }
+    let head = head.finish(&**resource, exchange).await?;
+    let object = known(resource.clone(), version, context);
+    object.remember_head(&head);
+    Ok(Some(object))
+}
+
+/// The object of a version that is known already.
+pub(crate) fn known(resource: Arc<dyn Resource>, version: Version, context: &Context) -> Object {
+    let (name, len) = (resource.to_string(), version.len);
+    let pinned = Pinned { resource, version: Arc::new(version), context: context.clone() };
+    Object::new(name, len, Backend::Server(Box::new(pinned)), context)
+}
+
+#[derive(Clone)]
+struct Pinned {
+    resource: Arc<dyn Resource>,
+    version: Arc<Version>,
+    context: Context,
+}
+
+impl Server for Pinned {
+    fn fetch(&self, range: Range<u64>) -> Fetch {
+        let Self { resource, version, context } = self.clone();
+        spawn(async move {
+            let mut exchange = resource.session().begin(&context).await?;
+            Download::new(&version, range).finish(&*resource, &mut exchange).await
+        })
+    }
+
+    fn link(&self) -> Link {
+        Link { bytes_per_round_trip: BYTES_PER_ROUND_TRIP, connections: self.resource.session().connections }
+    }
+}
+
+/// A range on its way. After a break, only what is missing is asked for again.
+struct Download<'a> {
+    version: &'a Version,
+    missing: Range<u64>,
+    bytes: Vec<u8>,
+}
+
+impl<'a> Download<'a> {
+    fn new(version: &'a Version, range: Range<u64>) -> Self {
+        Self { version, bytes: Vec::with_capacity((range.end - range.start) as usize), missing: range }
+    }
+
+    async fn finish(mut self, resource: &dyn Resource, exchange: &mut Exchange<'_>) -> Result<Bytes> {
+        while !self.missing.is_empty() {
+            let outcome = match resource.get(exchange, range_headers(&self.missing, Some(self.version))?).await {
+                Ok(response) => self.take(exchange, response).await,
+                Err(failure) => Err(failure),
+            };
+            if let Err(failure) = outcome {
+                exchange.recover(failure).await?;
+            }
+        }
+        Ok(self.bytes.into())
+    }
+
+    /// Keeps what an answer holds of the missing bytes. It may begin before them, and may end early.
+    async fn take(&mut self, exchange: &mut Exchange<'_>, mut response: Response) -> Try<()> {
+        let (mut at, len) = match response.status() {
+            StatusCode::RANGE_NOT_SATISFIABLE => return Err(replaced().into()),
+            StatusCode::PARTIAL_CONTENT => content_range(&response)?,
+            // Without a length, only the tag could show that this is the object and not a page about it.
+            _ if response.content_length().is_none() && header(&response, ETAG).is_none() => {
+                return Err(Failure::passing("the server ignored the range that was asked for"));
+            }
+            _ => (0, response.content_length().unwrap_or(self.version.len)),
+        };
+        self.version.check(&Version::of(&response, len))?;
+        if at > self.missing.start {
+            return Err(Failure::passing("the server sent another range than was asked for"));
+        }
+        let first_missing = self.missing.start;
+        // Reading on to the end of an exact answer frees its connection for the next request.
+        while at <= self.missing.end
+            && let Some(part) = exchange.receive(&mut response).await?
+        {
+            let within = |offset: u64| offset.saturating_sub(at).min(part.len() as u64) as usize;
+            let wanted = &part[within(self.missing.start)..within(self.missing.end)];
+            self.bytes.extend_from_slice(wanted);
+            self.missing.start += wanted.len() as u64;
+            at += part.len() as u64;
+            if !wanted.is_empty() {
+                exchange.made_progress();
+            }
+        }
+        if self.missing.start == first_missing { Err(Failure::passing("the answer ended early")) } else { Ok(()) }
+    }
+}
+
+fn range_headers(range: &Range<u64>, version: Option<&Version>) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    headers.insert(RANGE, header_value(&format!("bytes={}-{}", range.start, range.end - 1), "the range")?);
+    // `If-Match` never matches a weak tag.
+    if let Some(etag) = version.and_then(|version| version.etag.as_deref()).filter(|etag| etag.starts_with('"')) {
+        headers.insert(IF_MATCH, header_value(etag, "the object's ETag")?);
+    }
+    Ok(headers)
+}
+
+/// Where a partial answer starts, and the length of the whole object.
+fn content_range(response: &Response) -> Result<(u64, u64)> {
+    let parse = || {
+        let (range, len) = header(response, CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
+        let (first, last) = range.split_once('-')?;
+        let (first, last, len): (u64, u64, i64) = (first.parse().ok()?, last.parse().ok()?, len.parse().ok()?);
+        let len = u64::try_from(len).ok().filter(|len| first <= last && last < *len)?;
+        response.content_length().is_none_or(|sent| sent == last - first + 1).then_some((first, len))
+    };
+    parse().ok_or_else(|| Error::new(ErrorKind::Io, "the server's Content-Range does not say which bytes it sent"))
+}

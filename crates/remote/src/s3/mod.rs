@@ -1,0 +1,151 @@
+//! `s3://` addresses: objects to read and write, and prefixes as folders.
+
+mod bucket;
+mod credentials;
+mod instance;
+mod list;
+mod profile;
+mod sign;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt, ready};
+use hyperslab_core::storage::{Change, Entry, Location, Object, Place};
+use hyperslab_core::{Context, Error, ErrorKind, Result};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, Response};
+
+use self::bucket::{Bucket, Call};
+use crate::exchange::{Exchange, Session, Try};
+use crate::network::spawn;
+use crate::object::{self, Resource, Version};
+use crate::{StorageOptions, without_secrets};
+
+/// S3's limit for an object that is written by one request.
+const LONGEST_PUT: u64 = 5 << 30;
+
+#[derive(Clone)]
+struct S3Place {
+    bucket: Arc<Bucket>,
+    /// As it is spelled in the bucket. It is empty or ends in `/` if this is known to be a folder.
+    key: String,
+    /// What a listing told.
+    version: Option<Version>,
+}
+
+/// `address` is `bucket/key`, in which nothing is escaped.
+pub(crate) fn place(address: &str, options: &StorageOptions) -> Result<Arc<dyn Place>> {
+    let (bucket, key) = address.split_once('/').unwrap_or((address, ""));
+    Ok(Arc::new(S3Place { bucket: Arc::new(Bucket::new(bucket, options)?), key: key.to_owned(), version: None }))
+}
+
+impl S3Place {
+    fn at(&self, key: String, version: Option<Version>) -> Arc<dyn Place> {
+        Arc::new(Self { bucket: self.bucket.clone(), key, version })
+    }
+
+    fn is_prefix(&self) -> bool {
+        self.key.is_empty() || self.key.ends_with('/')
+    }
+
+    /// What the keys of this folder's members start with.
+    fn prefix(&self) -> String {
+        if self.is_prefix() { self.key.clone() } else { format!("{}/", self.key) }
+    }
+
+    /// The prefix of the folder that holds this, and its name there.
+    fn split(&self) -> (&str, &str) {
+        let key = self.key.strip_suffix('/').unwrap_or(&self.key);
+        key.split_at(key.rfind('/').map_or(0, |slash| slash + 1))
+    }
+
+    fn change(&self, method: Method, body: Bytes, context: &Context) -> Change {
+        let (place, context) = (self.clone(), context.clone());
+        spawn(async move {
+            // Without a key, the same requests would create or remove the bucket.
+            if place.is_prefix() {
+                return Err(Error::invalid("this is a folder, not a file"));
+            }
+            let mut exchange = place.bucket.session.begin(&context).await?;
+            let call = Call::new(method, &place.key).with_body(body);
+            loop {
+                match place.bucket.send(&mut exchange, &call).await {
+                    Ok(_) => return Ok(()),
+                    Err(failure) => exchange.recover(failure).await?,
+                }
+            }
+        })
+    }
+}
+
+impl Place for S3Place {
+    fn child(&self, name: &str) -> Arc<dyn Place> {
+        self.at(self.prefix() + name, None)
+    }
+
+    fn parent(&self) -> Option<Arc<dyn Place>> {
+        (!self.key.is_empty()).then(|| self.at(self.split().0.to_owned(), None))
+    }
+
+    fn file_name(&self) -> String {
+        if self.key.is_empty() { self.bucket.name.clone() } else { self.split().1.to_owned() }
+    }
+
+    fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
+        match self.version.clone() {
+            _ if self.is_prefix() => ready(Ok(None)).boxed(),
+            Some(version) => ready(Ok(Some(object::known(Arc::new(self.clone()), version, context)))).boxed(),
+            None => object::open(Arc::new(self.clone()), context),
+        }
+    }
+
+    fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        let (place, context) = (self.clone(), context.clone());
+        spawn(async move {
+            let prefix = place.prefix();
+            let found = list::list(&place.bucket, &prefix, &context).await?;
+            if found.is_empty() && !prefix.is_empty() {
+                return Err(Error::new(ErrorKind::NotFound, "not found: no object has this prefix"));
+            }
+            // Some tools mark a folder with an empty object that has the prefix as its key.
+            let entries = found.into_iter().filter_map(|(key, version)| {
+                let name = key.strip_prefix(&prefix)?.trim_end_matches('/').to_owned();
+                let is_folder = key.ends_with('/');
+                let location = Location::new(place.at(key, version), &context);
+                (!name.is_empty()).then_some(Entry { name, is_folder, location })
+            });
+            Ok(entries.collect())
+        })
+    }
+
+    fn put(&self, bytes: Bytes, context: &Context) -> Change {
+        if bytes.len() as u64 > LONGEST_PUT {
+            return ready(Err(Error::unsupported("writing an S3 object of more than 5 GiB"))).boxed();
+        }
+        self.change(Method::PUT, bytes, context)
+    }
+
+    fn delete(&self, context: &Context) -> Change {
+        let absent_is_fine = |error: Error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) };
+        self.change(Method::DELETE, Bytes::new(), context).map(move |result| result.or_else(absent_is_fine)).boxed()
+    }
+}
+
+impl Resource for S3Place {
+    fn session(&self) -> &Session {
+        &self.bucket.session
+    }
+
+    fn get<'a>(&'a self, exchange: &'a mut Exchange<'_>, headers: HeaderMap) -> BoxFuture<'a, Try<Response>> {
+        async move { self.bucket.send(exchange, &Call { headers, ..Call::new(Method::GET, &self.key) }).await }.boxed()
+    }
+}
+
+impl fmt::Display for S3Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = self.key.strip_suffix('/').unwrap_or(&self.key);
+        f.write_str(without_secrets(&format!("s3://{}/{key}", self.bucket.name)).trim_end_matches('/'))
+    }
+}
