@@ -1,5 +1,11 @@
 """Exceptions. Each derives from `Error`, and from the built-in that a user would catch."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from . import _native
+
 
 class Error(Exception):
     """Anything that hyperslab raises."""
@@ -50,3 +56,16 @@ class OutOfMemoryError(Error, MemoryError):
 
 class DataWarning(UserWarning):
     """Something about a source that the user may not expect."""
+
+
+@contextmanager
+def foreign_errors(culprit: str, default: type[Error] = StorageError) -> Iterator[None]:
+    """Turns what a user's object raises into one of our exceptions, without the secrets of any URL that it quotes."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        text = re.sub(r"\w+://[^\s'\"]+", lambda url: _native.without_secrets(url[0]), str(error))
+        kinds: dict[type, type[Error]] = {PermissionError: AccessError, FileNotFoundError: NotFoundError}
+        raise kinds.get(type(error), default)(f"{culprit} raised {type(error).__name__}: {text}") from None

@@ -7,23 +7,34 @@ from typing import Any
 
 from . import _native
 from ._errors import DataWarning
+from ._file_like import FileLike, ranges_of
 from ._group import wrap
+from ._storage import StorageOptions, native_options
 
 PathOrUrl = str | os.PathLike[str]
 
 
-def open(source: PathOrUrl, *, allow_outside: bool = False) -> Any:
+def open(
+    source: PathOrUrl | FileLike, *, storage_options: StorageOptions | None = None, allow_outside: bool = False
+) -> Any:
     """Opens a file, a folder or a URL as a `Group`, or as an `Array` if the source is one array.
 
     The format is found from the content. Only metadata is read, and only when it is needed.
 
     Args:
-        source: A path, or a `file://`, `s3://`, `http://` or `https://` URL.
+        source: A path, or a `file://`, `s3://`, `http://` or `https://` URL, or a seekable binary file object.
+        storage_options: How to reach remote data, with fsspec's names: `key`, `secret`, `token`, `anon`, `profile`,
+            `endpoint_url`, `headers` and so on. `credentials` takes h5coro's and earthaccess's forms, or a function.
         allow_outside: Let a file refer to data outside its own folder or prefix.
     """
-    handle = _native.open(os.fsdecode(source), _native.Options(allow_outside))
+    options = native_options(storage_options, allow_outside)
+    if isinstance(source, FileLike):
+        handle = _native.open_file_like(ranges_of(source), options)
+    else:
+        handle, source = _native.open(os.fsdecode(source), options), anchored(source)
     show_notes(handle)
-    return wrap(handle, (partial(open, allow_outside=allow_outside), (anchored(source),)))
+    reopen = partial(open, storage_options=dict(storage_options or {}), allow_outside=allow_outside)
+    return wrap(handle, (reopen, (source,)))
 
 
 def anchored(source: PathOrUrl) -> str:

@@ -31,7 +31,7 @@ pub(crate) struct HowToOpen {
 
 impl HowToOpen {
     pub(crate) fn options(&self, session: &Session) -> OpenOptions {
-        OpenOptions { context: session.context.clone(), allow_outside: self.allow_outside }
+        OpenOptions { context: session.context.clone(), allow_outside: self.allow_outside, ..OpenOptions::default() }
     }
 
     pub(crate) fn open(&self, source: &OsString, session: &Session) -> Result<Node> {

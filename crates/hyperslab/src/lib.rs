@@ -27,6 +27,7 @@ pub use hyperslab_core::model::{
 };
 pub use hyperslab_core::storage::close_idle_files;
 pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
+pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};
 pub use index::Index;
 pub use open::{OpenOptions, open};
 pub use output::{Cell, Format, save_array, save_table, save_values};

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use hyperslab_core::storage::{Location, Object};
 use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt, did_you_mean, model};
 
-use crate::Node;
+use crate::{Node, StorageOptions};
 
 /// How a source is opened.
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     /// Threads, memory and progress.
     pub context: Context,
+    /// How to reach data on S3 or behind HTTP.
+    pub storage: StorageOptions,
     /// Whether a file may refer to data outside its own folder or prefix.
     pub allow_outside: bool,
 }
@@ -42,7 +44,7 @@ impl OpenOptions {
         match url.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
             None => Location::local(source, &self.context),
             Some((scheme, rest)) if scheme == "file" => Location::local(file_url_path(rest), &self.context),
-            Some((scheme, _)) => Err(Error::unsupported(format_args!("{scheme}:// addresses"))),
+            Some(_) => hyperslab_remote::locate(&source.to_string_lossy(), &self.storage, &self.context),
         }
     }
 

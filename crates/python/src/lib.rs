@@ -2,10 +2,12 @@
 
 mod array;
 mod call;
+mod file_like;
 mod group;
 mod index;
 mod numpy;
 mod open;
+mod storage;
 
 use std::ffi::OsString;
 
@@ -28,7 +30,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(call::configure, module)?)?;
     module.add_function(wrap_pyfunction!(call::close_idle_files, module)?)?;
     module.add_function(wrap_pyfunction!(call::stats, module)?)?;
+    module.add_function(wrap_pyfunction!(file_like::open_file_like, module)?)?;
     module.add_function(wrap_pyfunction!(open::open, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;
     Ok(())
 }

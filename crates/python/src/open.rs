@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use crate::array::Array;
 use crate::call::{call, context};
 use crate::group::Group;
+use crate::storage::Storage;
 
 /// What every way of opening takes.
 #[pyclass(frozen, module = "hyperslab._native")]
@@ -17,8 +18,9 @@ pub(crate) struct Options(pub OpenOptions);
 #[pymethods]
 impl Options {
     #[new]
-    fn new(allow_outside: bool) -> Self {
-        Self(OpenOptions { context: context(), allow_outside })
+    #[pyo3(signature = (allow_outside, storage = None))]
+    fn new(allow_outside: bool, storage: Option<Storage>) -> Self {
+        Self(OpenOptions { context: context(), storage: storage.map(Into::into).unwrap_or_default(), allow_outside })
     }
 }
 

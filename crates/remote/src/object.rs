@@ -15,9 +15,6 @@ use crate::network::spawn;
 use crate::refusal::{header, header_value, replaced};
 use crate::spool;
 
-/// S3 takes about 60 ms to a first byte, and then sends about 90 MB/s on one connection.
-const BYTES_PER_ROUND_TRIP: u64 = 5_400_000;
-
 /// An address that answers GET.
 pub(crate) trait Resource: std::fmt::Display + Send + Sync + 'static {
     fn session(&self) -> &Session;
@@ -134,7 +131,7 @@ impl Server for Pinned {
     }
 
     fn link(&self) -> Link {
-        Link { bytes_per_round_trip: BYTES_PER_ROUND_TRIP, connections: self.resource.session().connections }
+        Link::to_cloud(self.resource.session().connections)
     }
 }
 

@@ -26,7 +26,7 @@ pub struct StorageOptions {
     pub virtual_hosted: Option<bool>,
     /// S3: accept the charges of a requester-pays bucket.
     pub requester_pays: bool,
-    /// S3: take keys from the EC2 instance metadata service, which is otherwise never asked.
+    /// S3: if no other keys are found, ask the EC2 instance metadata service, which is otherwise never asked.
     pub instance_metadata: bool,
     /// HTTP: a token for the host of the URL. No other host gets it.
     pub bearer_token: Option<Secret>,

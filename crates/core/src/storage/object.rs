@@ -43,6 +43,13 @@ pub struct Link {
     pub connections: usize,
 }
 
+impl Link {
+    /// An object store such as S3: about 60 ms to a first byte, and then about 90 MB/s on each connection.
+    pub fn to_cloud(connections: usize) -> Self {
+        Self { bytes_per_round_trip: 5_400_000, connections }
+    }
+}
+
 /// The two ways to get at bytes.
 pub enum Backend {
     /// Read by the thread that needs them.

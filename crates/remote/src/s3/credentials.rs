@@ -76,9 +76,6 @@ impl Credentials {
         if options.keys.is_some() || options.renew.is_some() {
             return found(options.keys.clone(), options.renew.clone().map_or(Source::Nowhere, Source::Function));
         }
-        if options.instance_metadata {
-            return found(None, Source::Instance);
-        }
         if options.profile.is_none() {
             if is_on("AWS_NO_SIGN_REQUEST") {
                 return Ok(None);
@@ -89,7 +86,7 @@ impl Credentials {
         }
         match profile.keys()? {
             Some(keys) => found(Some(keys), Source::Profile(profile.name.clone())),
-            None if is_on("HYPERSLAB_INSTANCE_METADATA") => found(None, Source::Instance),
+            None if options.instance_metadata || is_on("HYPERSLAB_INSTANCE_METADATA") => found(None, Source::Instance),
             None => Err(Error::new(ErrorKind::PermissionDenied, MISSING)),
         }
     }
