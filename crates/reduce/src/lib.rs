@@ -1,1 +1,117 @@
-//! Vectorised reductions over any hyperslab array.
+//! Vectorised reductions over any array, computed on each block while it is in cache.
+//!
+//! A [`Reduction`] becomes one or two tallies, which are arrays of running totals. A thread gathers each batch of blocks
+//! into patches of its own, and the patches are merged into the totals in the order of the batches. So no result
+//! depends on the number of threads.
+
+mod folds;
+mod kernel;
+mod masks;
+mod packing;
+mod pass;
+mod patches;
+mod physical;
+mod region;
+mod statistic;
+mod stored;
+mod tile;
+
+pub use fearless_simd::Level;
+use hyperslab_core::engine::Request;
+use hyperslab_core::model::{ArrayNode, Number, Values};
+use hyperslab_core::{Context, Error, Result};
+pub use masks::{disk, ring};
+pub use packing::Packing;
+pub use statistic::Statistic;
+
+use pass::Tally;
+use physical::Physical;
+use region::Region;
+
+/// Something to compute from an array.
+#[derive(Debug)]
+pub enum Reduction {
+    /// A statistic over some axes, which count from the end if negative, or over all of them.
+    Statistic(Statistic, Option<Vec<i64>>),
+    /// Masks of shape `(k, *frame)` give `(*scan, k)`: the sum of each frame times each mask.
+    Masks(Values),
+    /// The centre of mass of each frame, times the mask if there is one: `(*scan, 2)`, row then column.
+    CenterOfMass(Option<Values>),
+}
+
+/// What the reductions of one pass share.
+#[derive(Debug, Default)]
+pub struct ReduceOptions {
+    /// Booleans over the leading axes. Only what they choose is read.
+    pub region: Option<Values>,
+    /// Subtracted from each frame. It has the shape of the last axes.
+    pub dark: Option<Values>,
+    /// Multiplies each frame, after `dark` is subtracted.
+    pub gain: Option<Values>,
+    /// Whether to take stored values as they are, whatever [`Packing`] the attributes describe.
+    pub raw: bool,
+    /// The instructions to use, if not the best that the processor has.
+    pub level: Option<Level>,
+}
+
+/// What a reduction needs to know of the array.
+struct Input {
+    /// A complex array counts as real, with one more axis of length 2.
+    shape: Vec<u64>,
+    is_complex: bool,
+    is_bool: bool,
+    physical: Physical,
+    region: Region,
+}
+
+/// A reduction that is ready to run.
+struct Job<'a> {
+    tallies: Vec<Tally<'a>>,
+    /// Makes the result from the totals of each tally.
+    finish: Box<dyn FnOnce(Vec<Values>) -> Result<Values> + 'a>,
+}
+
+/// Computes all the reductions in one pass over the array.
+pub fn reduce(
+    context: &Context,
+    array: &dyn ArrayNode,
+    reductions: &[Reduction],
+    options: &ReduceOptions,
+) -> Result<Vec<Values>> {
+    let input = Input::new(context, array, options)?;
+    let jobs = reductions.iter().map(|reduction| match reduction {
+        Reduction::Statistic(statistic, axes) => statistic::job(&input, *statistic, axes.as_deref()),
+        Reduction::Masks(masks) => masks::job(&input, masks),
+        Reduction::CenterOfMass(mask) => masks::center_of_mass_job(&input, mask.as_ref()),
+    });
+    let jobs = jobs.collect::<Result<Vec<_>>>()?;
+    let tallies: Vec<&Tally<'_>> = jobs.iter().flat_map(|job| &job.tallies).collect();
+    let selections = input.region.selections(&pass::needed(&input, &tallies));
+    let requests: Vec<_> = selections.into_iter().map(|selection| Request { array, selection, path: "" }).collect();
+    pass::run(context, &input, &requests, &tallies)?;
+    jobs.into_iter().map(|job| (job.finish)(job.tallies.into_iter().map(Tally::into_totals).collect())).collect()
+}
+
+impl Input {
+    fn new(context: &Context, array: &dyn ArrayNode, options: &ReduceOptions) -> Result<Self> {
+        let dtype = array.info().dtype.as_ref().map_err(Error::clone)?;
+        let not_numbers = || Error::invalid(format_args!("only numbers can be reduced, and its elements are {dtype}"));
+        let number = dtype.number().ok_or_else(not_numbers)?;
+        let shape = array.info().shape.clone();
+        let mut shape = shape.ok_or_else(|| Error::invalid("it has a null dataspace, and so no values"))?;
+        let region = Region::new(options.region.as_ref(), &shape)?;
+        let attributes = if options.raw { Default::default() } else { context.wait(array.attributes())? };
+        let mut packing = Packing::new(dtype, &attributes)?;
+        let is_complex = number.kind() == 'c';
+        if is_complex {
+            if options.dark.is_some() || options.gain.is_some() {
+                return Err(Error::unsupported("dark and gain correction of complex numbers"));
+            }
+            let part = if number == Number::C64 { Number::F32 } else { Number::F64 };
+            packing = Packing::new(&part.into(), &[])?;
+            shape.push(2);
+        }
+        let physical = Physical::new(packing, &shape, options)?;
+        Ok(Self { shape, is_complex, is_bool: *dtype == hyperslab_core::model::DataType::Bool, physical, region })
+    }
+}

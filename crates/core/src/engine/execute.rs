@@ -146,7 +146,8 @@ impl<'a, C: Consumer> Executor<'a, C> {
 
     /// Reads plain elements from a disk, passing over what lies between them.
     fn sweep(&mut self, item: &Item, object: &Object, batch: &mut C::Batch) -> Result<()> {
-        self.in_parts(item, DISK, batch, &mut |offset, output| object.read_at(offset, output))?;
+        let limits = Limits { len: self.outlet.consumer.block_len(), ..DISK };
+        self.in_parts(item, limits, batch, &mut |offset, output| object.read_at(offset, output))?;
         object.check_unchanged()
     }
 
@@ -200,7 +201,7 @@ impl<C: Consumer> Outlet<'_, C> {
 
     fn deliver(&self, request: usize, piece: &Piece, window: Window<'_>, batch: &mut C::Batch) -> Result<()> {
         let item_size = self.item_size(request);
-        split::by_count(piece, DISK.len / item_size.max(1) as u64, &mut |part| {
+        split::by_count(piece, self.consumer.block_len() / item_size.max(1) as u64, &mut |part| {
             self.context.check_interrupt()?;
             let block = Block {
                 request,

@@ -17,6 +17,9 @@ pub use read::read;
 use crate::model::{ArrayNode, Piece, Selection, byte_len};
 use crate::{Context, Error, Result, ResultExt};
 
+/// The most bytes in a block, unless the consumer asks for another size.
+pub const BLOCK_LEN: u64 = plan::DISK.len;
+
 /// One array's part in a run.
 #[derive(Clone)]
 pub struct Request<'a> {
@@ -47,6 +50,11 @@ pub trait Consumer: Sync {
     /// The memory that one batch holds, which is taken from the budget.
     fn batch_memory(&self) -> u64 {
         0
+    }
+
+    /// The most bytes that a block should hold.
+    fn block_len(&self) -> u64 {
+        BLOCK_LEN
     }
 
     /// Starts a batch.

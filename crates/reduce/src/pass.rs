@@ -1,0 +1,182 @@
+//! One pass over an array: the engine's consumer, which shows each block to every tally.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use hyperslab_core::context::lock;
+use hyperslab_core::engine::{self, Block, Consumer, Request};
+use hyperslab_core::model::{DataType, Indices, Selection, Values, byte_len};
+use hyperslab_core::{Context, Result};
+
+use crate::Input;
+use crate::patches::Patches;
+use crate::stored::Line;
+use crate::tile::Tile;
+
+/// Physical values are made this many at a time, so that they stay in a core's own cache.
+const STAGED: u64 = 1 << 14;
+/// Merging a cell costs about as much as taking four elements, so a batch should bring each cell this many.
+const ELEMENTS_PER_CELL: u64 = 256;
+/// Batches grow no further than leaves this many to share among the threads.
+const FEWEST_BATCHES: u64 = 32;
+/// The most that the engine puts in a batch by itself.
+const USUAL_BATCH: u64 = 8 << 20;
+
+/// How elements reach the cells of a tally.
+pub(crate) trait Kernel: Sync {
+    /// Bytes per cell in a patch, and in the totals.
+    fn cell_sizes(&self) -> (usize, usize);
+
+    /// Adds a tile to the patches.
+    fn take(&self, tile: &Tile<'_>, workspace: &mut Workspace) -> Result<()>;
+
+    /// Adds consecutive cells of a patch to as many totals.
+    fn merge(&self, totals: &mut [u8], partials: &[u8]);
+
+    /// An axis, and the only positions along it that matter.
+    fn crop(&self) -> Option<(usize, Range<u64>)> {
+        None
+    }
+
+    /// The bytes that it works best on at once.
+    fn block_len(&self) -> u64 {
+        engine::BLOCK_LEN
+    }
+}
+
+/// What one tally holds for one batch.
+#[derive(Default)]
+pub(crate) struct Workspace {
+    pub patches: Patches,
+    pub scratch: Vec<Line>,
+    pub compact: Vec<u8>,
+}
+
+/// An array of running totals.
+pub(crate) struct Tally<'a> {
+    kernel: Box<dyn Kernel + 'a>,
+    /// Whether the kernel is given physical values as `f64`, and not stored ones.
+    staged: bool,
+    shape: Vec<u64>,
+    /// The cells that a stretch of the array comes back to again and again.
+    busy_cells: u64,
+    totals: Mutex<Values>,
+}
+
+impl<'a> Tally<'a> {
+    pub(crate) fn new(kernel: Box<dyn Kernel + 'a>, staged: bool, shape: Vec<u64>, busy_cells: u64) -> Result<Self> {
+        let totals = Values::zeroed(DataType::Opaque(kernel.cell_sizes().1), shape.clone())?;
+        Ok(Self { kernel, staged, shape, busy_cells, totals: Mutex::new(totals) })
+    }
+
+    pub(crate) fn into_totals(self) -> Values {
+        self.totals.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn merge(&self, patches: &mut Patches) -> Result<()> {
+        let ((partial_size, total_size), mut totals) = (self.kernel.cell_sizes(), lock(&self.totals));
+        let totals = &mut totals.bytes[..];
+        patches.drain(|place, mut cells| {
+            place.for_each_run(&self.shape, |start, len| {
+                let partials;
+                (partials, cells) = cells.split_at(len * partial_size);
+                self.kernel.merge(&mut totals[start * total_size..][..len * total_size], partials);
+            })
+        })
+    }
+}
+
+/// The part of the array that any of the tallies needs.
+pub(crate) fn needed(input: &Input, tallies: &[&Tally<'_>]) -> Selection {
+    let mut selection = Selection::all(&input.shape[..input.shape.len() - usize::from(input.is_complex)]);
+    let either = |a: Option<(usize, Range<u64>)>, b: Option<(usize, Range<u64>)>| {
+        let ((axis, a), (other_axis, b)) = (a?, b?);
+        (axis == other_axis).then(|| (axis, a.start.min(b.start)..a.end.max(b.end)))
+    };
+    if let Some((axis, range)) = tallies.iter().map(|tally| tally.kernel.crop()).reduce(either).flatten() {
+        selection.axes[axis] = Indices::range(range);
+    }
+    selection
+}
+
+/// Adds all that the requests select to the tallies.
+pub(crate) fn run(context: &Context, input: &Input, requests: &[Request<'_>], tallies: &[&Tally<'_>]) -> Result<()> {
+    if tallies.is_empty() {
+        return Ok(());
+    }
+    let item_size = input.physical.packing.number.size();
+    let mut lens = requests.iter().map(|request| byte_len(&request.selection.shape(), item_size));
+    let len = lens.try_fold(0_u64, |sum, len| len.map(|len| sum.saturating_add(len)))?;
+    let busy_cells = tallies.iter().map(|tally| tally.busy_cells).max().unwrap_or(0);
+    let batch_len = busy_cells.saturating_mul(ELEMENTS_PER_CELL * item_size as u64).min(len / FEWEST_BATCHES);
+    engine::run(context, "reducing", requests, &Pass { input, requests, tallies, batch_len, idle: Mutex::default() })
+}
+
+struct Pass<'a> {
+    input: &'a Input,
+    requests: &'a [Request<'a>],
+    tallies: &'a [&'a Tally<'a>],
+    batch_len: u64,
+    /// Finished batches, whose memory is mapped already.
+    idle: Mutex<Vec<Batch>>,
+}
+
+#[derive(Default)]
+struct Batch {
+    gathered: Vec<Line>,
+    staged: Vec<Line>,
+    workspaces: Vec<Workspace>,
+}
+
+impl Consumer for Pass<'_> {
+    type Batch = Batch;
+
+    const IN_ORDER: bool = true;
+
+    fn min_batch_len(&self) -> u64 {
+        self.batch_len
+    }
+
+    fn block_len(&self) -> u64 {
+        self.tallies.iter().map(|tally| tally.kernel.block_len()).max().unwrap_or(engine::BLOCK_LEN)
+    }
+
+    fn batch_memory(&self) -> u64 {
+        let elements = self.batch_len.max(USUAL_BATCH) / self.input.physical.packing.number.size() as u64;
+        let patches =
+            |tally: &&Tally<'_>| tally.shape.iter().product::<u64>().min(elements) * tally.kernel.cell_sizes().0 as u64;
+        2 * self.block_len() + self.tallies.iter().map(patches).sum::<u64>()
+    }
+
+    fn begin(&self) -> Result<Batch> {
+        let mut batch = lock(&self.idle).pop().unwrap_or_default();
+        batch.workspaces.resize_with(self.tallies.len(), Workspace::default);
+        Ok(batch)
+    }
+
+    fn take(&self, Batch { gathered, staged, workspaces }: &mut Batch, block: &Block<'_>) -> Result<()> {
+        let selected = self.requests[block.request].selection.axes.iter();
+        let to = selected.zip(block.axes).map(|(selected, axis)| selected.take(&axis.to)).collect();
+        let mut tile = Tile::of(block, to, gathered)?;
+        if self.input.is_complex {
+            tile.split_complex();
+        }
+        let mut show = |tile: &Tile<'_>, staged: bool| {
+            let mut concerned = self.tallies.iter().zip(workspaces.iter_mut()).filter(|(t, _)| t.staged == staged);
+            concerned.try_for_each(|(tally, workspace)| tally.kernel.take(tile, workspace))
+        };
+        show(&tile, false)?;
+        if self.tallies.iter().any(|tally| tally.staged) {
+            tile.split(&|_| true, STAGED, &mut |part| show(&self.input.physical.stage(part, staged)?, true))?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, mut batch: Batch) -> Result<()> {
+        for (tally, workspace) in self.tallies.iter().zip(&mut batch.workspaces) {
+            tally.merge(&mut workspace.patches)?;
+        }
+        lock(&self.idle).push(batch);
+        Ok(())
+    }
+}
