@@ -1,0 +1,195 @@
+//! A dataset as an array of pieces.
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt};
+use hyperslab_core::model::{
+    ArrayInfo, ArrayNode, Attributes, Buffer, Conversion, Convert, Piece, Selection, Source, Values, byte_len, c_strides,
+};
+use hyperslab_core::{Error, Result, ResultExt};
+
+use crate::chunks::Chunks;
+use crate::cursor::damaged;
+use crate::element::{Dialect, Element, Origins};
+use crate::entity::Entity;
+use crate::external::ExternalFiles;
+use crate::filter::Pipeline;
+use crate::message::dataspace::Dataspace;
+use crate::message::datatype::Datatype;
+use crate::message::fill::Fill;
+use crate::message::layout::Layout;
+use crate::netcdf;
+use crate::structure::header::kind;
+
+pub struct Dataset {
+    pub entity: Entity,
+    info: ArrayInfo,
+    /// A dataset whose elements cannot be read still has its shape and attributes.
+    content: Result<Content>,
+}
+
+pub struct Content {
+    pub element: Element,
+    conversion: Conversion,
+    fill: Fill,
+    storage: Storage,
+}
+
+enum Storage {
+    Unwritten,
+    Compact(Bytes),
+    Contiguous { address: u64, len: Option<u64> },
+    Chunked(Chunks),
+    External(ExternalFiles),
+}
+
+impl Entity {
+    async fn required(&self, kind: u16, what: &str) -> Result<Bytes> {
+        let content = self.header.content(&self.file, kind).await?;
+        content.ok_or_else(|| damaged("dataset", format_args!("it has no {what}")))
+    }
+
+    pub async fn dataspace(&self) -> Result<Dataspace> {
+        Dataspace::parse(&self.required(kind::DATASPACE, "dataspace").await?, self.file.widths())
+    }
+
+    pub async fn datatype(&self) -> Result<Datatype> {
+        Datatype::parse(&self.required(kind::DATATYPE, "datatype").await?, self.file.widths())
+    }
+
+    pub async fn layout(&self) -> Result<Layout> {
+        Layout::parse(&self.required(kind::LAYOUT, "data layout").await?, self.file.widths())
+    }
+
+    async fn fill(&self) -> Result<Fill> {
+        if let Some(bytes) = self.header.content(&self.file, kind::FILL).await? {
+            return Fill::parse(&bytes);
+        }
+        let old = self.header.content(&self.file, kind::OLD_FILL).await?;
+        old.as_ref().map_or(Ok(Fill::default()), Fill::parse_old)
+    }
+}
+
+impl Dataset {
+    pub async fn open(entity: Entity, dialect: Dialect) -> Result<Self> {
+        let dataspace = entity.dataspace().await?;
+        let layout = entity.layout().await;
+        let chunks = match &layout {
+            Ok(Layout::Chunked(chunking)) if chunking.shape.len() == dataspace.lens().len() => Some(chunking.shape.clone()),
+            _ => None,
+        };
+        let element = entity.datatype().await.and_then(|datatype| Element::new(&datatype, dialect));
+        let dtype = element.clone().map(|element| element.dtype).at(&entity.file.object);
+        let content = async { Content::read(&entity, element?, layout?, &dataspace).await }.await;
+        Ok(Self { info: ArrayInfo { dtype, shape: dataspace.shape, chunks }, entity, content })
+    }
+
+    pub fn content(&self) -> Result<&Content> {
+        self.content.as_ref().map_err(Error::clone)
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        self.info.shape.as_deref().unwrap_or_default()
+    }
+
+    async fn find_pieces(&self, selection: &Selection) -> Result<Vec<Piece>> {
+        let (content, file, shape) = (self.content()?, &self.entity.file, self.shape());
+        let (size, conversion) = (content.element.stored_size, &content.conversion);
+        let whole = |source, offset| {
+            let origin = vec![0; shape.len()];
+            Vec::from_iter(selection.piece((&origin, shape), &c_strides(shape, size as u64), source, offset, conversion.clone()))
+        };
+        match &content.storage {
+            Storage::Unwritten => {
+                Ok(vec![Piece::filled(content.unwritten()?, Selection::all(&selection.shape()).axes)])
+            }
+            Storage::Compact(bytes) => {
+                check_room(shape, size, Some(bytes.len() as u64))?;
+                Ok(whole(Source::Memory(bytes.clone()), 0))
+            }
+            Storage::Contiguous { address, len } => {
+                check_room(shape, size, *len)?;
+                Ok(whole(Source::Plain(file.object.clone()), file.range(*address, 0)?.start))
+            }
+            Storage::Chunked(chunks) => chunks.pieces(file, selection, conversion, || content.unwritten()).await,
+            Storage::External(files) => files.pieces(file, (shape, size), selection, conversion).boxed().await,
+        }
+    }
+}
+
+fn check_room(shape: &[u64], size: usize, stored: Option<u64>) -> Result<()> {
+    match (byte_len(shape, size)?, stored) {
+        (needed, Some(stored)) if needed > stored => {
+            Err(damaged("dataset", format_args!("its elements need {needed} bytes, but {stored} are stored")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Content {
+    async fn read(entity: &Entity, element: Element, layout: Layout, dataspace: &Dataspace) -> Result<Self> {
+        let (file, header) = (&entity.file, &entity.header);
+        let storage = match (layout, header.find(kind::EXTERNAL_FILES)) {
+            (Layout::Compact(bytes), _) => Storage::Compact(bytes),
+            (Layout::Contiguous { .. }, Some(files)) => Storage::External(ExternalFiles::parse(file, &files.body)?),
+            (Layout::Contiguous { address: Some(address), len }, _) => Storage::Contiguous { address, len },
+            (Layout::Contiguous { .. }, _) => Storage::Unwritten,
+            (Layout::Chunked(chunking), _) => {
+                let filters = header.content(file, kind::FILTERS).await?;
+                let filters = filters.as_deref().map(Pipeline::parse).transpose()?.unwrap_or_default();
+                Storage::Chunked(Chunks::new(chunking, dataspace, element.stored_size, filters)?)
+            }
+            (Layout::Virtual { .. }, _) => return Err(Error::unsupported("virtual datasets")),
+        };
+        Ok(Self { conversion: element.conversion(), element, fill: entity.fill().await?, storage })
+    }
+
+    /// The stored form of the declared fill value, or of zero.
+    fn stored_fill(&self, is_declared: bool) -> Result<Bytes> {
+        match self.fill.value.as_ref().filter(|_| is_declared) {
+            Some(value) if value.len() == self.element.stored_size => Ok(value.clone()),
+            Some(_) => Err(damaged("fill value", "it is not the size of an element")),
+            None => Buffer::zeroed(self.element.stored_size as u64).map(Bytes::from_owner),
+        }
+    }
+
+    /// What pieces deliver where nothing was written.
+    fn unwritten(&self) -> Result<Bytes> {
+        let stored = self.stored_fill(!self.fill.is_never_written)?;
+        if self.element.dtype.has_slots() {
+            return Ok(stored);
+        }
+        let mut converted = Buffer::zeroed(self.element.dtype.size() as u64)?;
+        self.element.convert(&stored, &mut converted)?;
+        Ok(Bytes::from_owner(converted))
+    }
+}
+
+impl ArrayNode for Dataset {
+    fn info(&self) -> &ArrayInfo {
+        &self.info
+    }
+
+    fn pieces<'a>(&'a self, selection: &'a Selection) -> BoxFuture<'a, Result<Vec<Piece>>> {
+        self.find_pieces(selection).boxed()
+    }
+
+    fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {
+        netcdf::shown_attributes(&self.entity).boxed()
+    }
+
+    fn fill_value(&self) -> BoxFuture<'_, Result<Option<Values>>> {
+        async {
+            let content = self.content()?;
+            content.element.values(Origins::One(&self.entity), &content.stored_fill(true)?, Vec::new()).await.map(Some)
+        }
+        .boxed()
+    }
+
+    fn unresolved_size(&self) -> usize {
+        self.content.as_ref().map_or(0, |content| content.element.stored_size)
+    }
+
+    fn resolve(&self, gathered: Buffer, shape: Vec<u64>) -> BoxFuture<'_, Result<Values>> {
+        async move { self.content()?.element.values(Origins::One(&self.entity), &gathered, shape).await }.boxed()
+    }
+}

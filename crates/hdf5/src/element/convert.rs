@@ -1,0 +1,128 @@
+//! Carries out the steps from stored elements to converted ones.
+
+use hyperslab_core::model::{ByteOrder, Convert};
+use hyperslab_core::{Error, Result};
+
+use super::{Element, Slot, Step, float};
+use crate::cursor::before_nul;
+use crate::message::datatype::{Bits, Integer, Padding};
+
+impl Convert for Element {
+    fn stored_size(&self) -> usize {
+        self.stored_size
+    }
+
+    fn convert(&self, stored: &[u8], output: &mut [u8]) -> Result<()> {
+        self.run(stored, output, &mut |_, _| Err(Error::internal("a slot was converted before it was resolved")))
+    }
+}
+
+impl Element {
+    /// Converts consecutive elements. `slot` gives the heap index for each slot's stored bytes.
+    pub(super) fn run<'a>(
+        &'a self,
+        stored: &'a [u8],
+        output: &mut [u8],
+        slot: &mut dyn FnMut(&'a Slot, &'a [u8]) -> Result<u64>,
+    ) -> Result<()> {
+        let size = self.dtype.size();
+        match &self.step {
+            Step::Copy => output.copy_from_slice(stored),
+            Step::Swap(word) => {
+                output.copy_from_slice(stored);
+                output.chunks_exact_mut(*word).for_each(<[u8]>::reverse);
+            }
+            Step::Each(base) => base.run(stored, output, slot)?,
+            Step::Bool if self.stored_size == 1 => {
+                output.iter_mut().zip(stored).for_each(|(output, byte)| *output = u8::from(*byte != 0));
+            }
+            step => {
+                for (stored, output) in stored.chunks_exact(self.stored_size).zip(output.chunks_exact_mut(size)) {
+                    step.run_once(stored, output, slot)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The value of one stored element of an integer type.
+    pub(super) fn integer(&self, stored: &[u8]) -> i128 {
+        let is_signed = self.dtype.number().is_some_and(|number| number.kind() == 'i');
+        let whole = |order| Integer { order, is_signed, bits: Bits { start: 0, len: 8 * stored.len() as u32 } };
+        let other = if ByteOrder::NATIVE == ByteOrder::Little { ByteOrder::Big } else { ByteOrder::Little };
+        match self.step {
+            Step::Integer(integer) => integer,
+            Step::Swap(_) => whole(other),
+            _ => whole(ByteOrder::NATIVE),
+        }
+        .value(stored)
+    }
+}
+
+impl Step {
+    #[inline]
+    fn run_once<'a>(
+        &'a self,
+        stored: &'a [u8],
+        output: &mut [u8],
+        slot: &mut dyn FnMut(&'a Slot, &'a [u8]) -> Result<u64>,
+    ) -> Result<()> {
+        match self {
+            Self::Integer(integer) => store(integer.value(stored).cast_unsigned(), output),
+            Self::Float { from, to } => store(float::convert(stored, from, to), output),
+            Self::Bool => output[0] = u8::from(stored.iter().any(|byte| *byte != 0)),
+            Self::Text(padding) => {
+                let len = match padding {
+                    Padding::Spaces => stored.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1),
+                    _ => before_nul(stored).len(),
+                };
+                output[..len].copy_from_slice(&stored[..len]);
+                output[len..].fill(0);
+            }
+            Self::Parts(parts) => {
+                output.fill(0);
+                for part in parts {
+                    let output = &mut output[part.to..][..part.element.dtype.size()];
+                    part.element.run(&stored[part.from..][..part.element.stored_size], output, slot)?;
+                }
+            }
+            Self::Slot(kind) => output.copy_from_slice(&slot(kind, stored)?.to_ne_bytes()),
+            Self::Copy | Self::Swap(_) | Self::Each(_) => return Err(Error::internal("this step takes whole runs")),
+        }
+        Ok(())
+    }
+}
+
+impl Integer {
+    fn value(&self, stored: &[u8]) -> i128 {
+        let (bits, spare) = (self.bits.of(load(stored, self.order)), 128 - self.bits.len);
+        if self.is_signed { (bits << spare).cast_signed() >> spare } else { bits.cast_signed() }
+    }
+}
+
+impl Bits {
+    pub(super) fn of(self, word: u128) -> u128 {
+        word >> self.start & self.ones()
+    }
+
+    pub(super) fn ones(self) -> u128 {
+        u128::MAX >> (128 - self.len)
+    }
+}
+
+/// An element of up to 16 bytes as a number.
+pub(super) fn load(stored: &[u8], order: ByteOrder) -> u128 {
+    let push = |word: u128, byte: &u8| word << 8 | u128::from(*byte);
+    match order {
+        ByteOrder::Little => stored.iter().rfold(0, push),
+        ByteOrder::Big => stored.iter().fold(0, push),
+    }
+}
+
+/// The low bytes of a number, in native order.
+fn store(word: u128, output: &mut [u8]) {
+    output.copy_from_slice(&word.to_le_bytes()[..output.len()]);
+    if ByteOrder::NATIVE == ByteOrder::Big {
+        output.reverse();
+    }
+}

@@ -1,0 +1,67 @@
+//! The filter pipeline of a dataset, as a chain of codecs.
+
+use std::sync::Arc;
+
+use hyperslab_core::codec::{Chain, Codec, Deflate, Fletcher32, Shuffle};
+use hyperslab_core::{Error, Result};
+
+use crate::cursor::{Cursor, Widths, before_nul, name_text};
+use crate::limits;
+
+const WHAT: &str = "filter pipeline";
+
+pub struct Pipeline {
+    /// In the order in which they were applied. A filter that is not known fails only the chunks that used it.
+    filters: Vec<Result<Option<Arc<dyn Codec>>>>,
+    whole: Result<Chain>,
+}
+
+impl Default for Pipeline {
+    fn default() -> Self {
+        Self { filters: Vec::new(), whole: Ok(Chain::default()) }
+    }
+}
+
+impl Pipeline {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let mut cursor = Cursor::new(bytes, Widths::default(), WHAT);
+        let (is_old, count) = (cursor.version(1..=2)? == 1, cursor.size(1)?);
+        limits::check("filters", count as u64, u32::BITS.into())?;
+        let filters = cursor.skip(if is_old { 6 } else { 0 })?.repeat(count, |cursor| {
+            let id = cursor.u16()?;
+            let name_len = if is_old || id >= 256 { cursor.size(2)? } else { 0 };
+            let count = cursor.skip(2)?.size(2)?;
+            let (name, parameters) = (cursor.take(name_len)?, cursor.repeat(count, Cursor::u32)?);
+            cursor.skip(if is_old { count % 2 * 4 } else { 0 })?;
+            Ok(codec(id, before_nul(name), parameters))
+        })?;
+        Ok(Self { whole: chain_of(&filters, 0), filters })
+    }
+
+    /// The codecs for a chunk that skipped the filters in `mask`.
+    pub fn chain(&self, mask: u32, stored_len: u64, decoded_len: u64) -> Result<Chain> {
+        if decoded_len > limits::ANY_EXPANSION_LEN {
+            limits::check("decoded bytes for each stored one", decoded_len / stored_len.max(1), limits::EXPANSION)?;
+        }
+        if mask == 0 { self.whole.clone() } else { chain_of(&self.filters, mask) }
+    }
+}
+
+fn chain_of(filters: &[Result<Option<Arc<dyn Codec>>>], mask: u32) -> Result<Chain> {
+    let applied = filters.iter().enumerate().filter(|(n, _)| mask >> n & 1 == 0);
+    applied.rev().filter_map(|(_, filter)| filter.clone().transpose()).collect()
+}
+
+/// `None` for a filter that leaves nothing to undo.
+fn codec(id: u16, name: &[u8], parameters: Vec<u32>) -> Result<Option<Arc<dyn Codec>>> {
+    Ok(Some(match id {
+        1 => Arc::new(Deflate::Zlib),
+        2 => match parameters[..] {
+            [0 | 1, ..] => return Ok(None),
+            [width, ..] => Arc::new(Shuffle(width as usize)),
+            [] => return Err(crate::cursor::damaged(WHAT, "the shuffle has no element size")),
+        },
+        3 => Arc::new(Fletcher32),
+        _ => return Err(Error::unsupported(format_args!("filter {id} {:?}", name_text(name)))),
+    }))
+}

@@ -1,0 +1,30 @@
+//! What is refused, however the file got that way. `docs/formats.md` lists these.
+
+use std::fmt::Display;
+
+use hyperslab_core::{Error, Result};
+
+/// Types within types.
+pub const TYPE_DEPTH: u64 = 32;
+/// Groups within groups.
+pub const GROUP_DEPTH: u64 = 256;
+/// Soft and external links followed for one name, as in libhdf5.
+pub const LINKS: u64 = 16;
+/// Bytes of one element.
+pub const ELEMENT_LEN: u64 = 1 << 30;
+/// Bytes of one header block, index node or heap.
+pub const STRUCTURE_LEN: u64 = 1 << 31;
+/// Bytes of one decoded chunk.
+pub const CHUNK_LEN: u64 = 16 << 30;
+/// A chunk may decode to [`ANY_EXPANSION_LEN`], or to this many times its stored size.
+pub const EXPANSION: u64 = 100_000;
+pub const ANY_EXPANSION_LEN: u64 = 256 << 20;
+/// Chunks looked up for one selection.
+pub const CHUNKS: u64 = 1 << 25;
+
+pub fn check(what: impl Display, found: u64, limit: u64) -> Result<()> {
+    if found > limit {
+        return Err(Error::unsupported(format_args!("{found} {what}, where the limit is {limit}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! The links of a group, in any of the three ways that groups store them.
+
+use std::sync::Arc;
+
+use futures::future::{try_join, try_join_all};
+use hyperslab_core::Result;
+
+use crate::cache::Weigh;
+use crate::cursor::{little_endian, lookup3, name_text};
+use crate::file::File;
+use crate::message::link::{Dense, Link, Target};
+use crate::structure::btree1::{self, Kind};
+use crate::structure::btree2::Tree;
+use crate::structure::fractal_heap::FractalHeap;
+use crate::structure::header::{Header, kind};
+use crate::structure::local_heap::LocalHeap;
+use crate::structure::search::{check_distinct, everything};
+
+/// A full symbol table node, unless the file was made with other settings.
+const USUAL_SYMBOLS: usize = 8;
+const SOFT_LINK: u32 = 2;
+
+/// All the links of a group.
+pub struct Links {
+    /// In creation order if that is tracked, and else by name.
+    pub all: Vec<Link>,
+    by_name: Vec<usize>,
+    /// The addresses of hard links with their places in `all`, sorted.
+    by_address: Vec<(u64, usize)>,
+    pub tracks_order: bool,
+}
+
+impl Weigh for Links {
+    fn weight(&self) -> usize {
+        self.all.iter().map(|link| size_of::<Link>() + 40 + link.name.len()).sum()
+    }
+}
+
+impl Links {
+    pub async fn read(file: &File, address: u64, header: &Header) -> Result<Arc<Self>> {
+        let load = async {
+            let mut all = collect(file, header, None).await?;
+            let tracks_order = info(file, header)?.is_some_and(|info| info.tracks_order);
+            all.sort_by(|a, b| if tracks_order { a.creation_order.cmp(&b.creation_order) } else { a.name.cmp(&b.name) });
+            let mut by_name: Vec<usize> = (0..all.len()).collect();
+            by_name.sort_by_key(|n| &all[*n].name);
+            let hard = |(n, link): (usize, &Link)| if let Target::Hard(at) = link.target { Some((at, n)) } else { None };
+            let mut by_address: Vec<_> = all.iter().enumerate().filter_map(hard).collect();
+            by_address.sort_unstable();
+            Ok(Self { all, by_name, by_address, tracks_order })
+        };
+        file.cached(address, 0, load).await
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Link> {
+        let place = self.by_name.binary_search_by_key(&name, |n| &self.all[*n].name).ok()?;
+        Some(&self.all[self.by_name[place]])
+    }
+
+    /// The first name of the object at `address`.
+    pub fn name_of(&self, address: u64) -> Option<&str> {
+        let (found, n) = self.by_address.get(self.by_address.partition_point(|link| link.0 < address))?;
+        (*found == address).then(|| &*self.all[*n].name)
+    }
+}
+
+/// Looks for one link through the group's index, without listing the others.
+pub async fn search(file: &File, header: &Header, name: &str) -> Result<Option<Link>> {
+    Ok(collect(file, header, Some(name.as_bytes())).await?.into_iter().find(|link| link.name == name))
+}
+
+fn info(file: &File, header: &Header) -> Result<Option<Dense>> {
+    header.find(kind::LINK_INFO).map(|message| Dense::parse(&message.body, file.widths(), 8)).transpose()
+}
+
+/// All the links, or some among which is the one `wanted`.
+async fn collect(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+    match (info(file, header)?, header.find(kind::SYMBOL_TABLE)) {
+        (Some(Dense { storage: Some((heap, index)), .. }), _) => dense(file, heap, index, wanted).await,
+        (None, Some(table)) => {
+            let mut cursor = file.cursor(&table.body, "symbol table");
+            symbol_table(file, cursor.address()?, cursor.address()?, wanted).await
+        }
+        _ => header.all(kind::LINK).map(|message| Link::parse(&message.body, file.widths())).collect(),
+    }
+}
+
+async fn dense(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+    let hash = wanted.map(|name| u64::from(lookup3(name)));
+    let by_hash = |record: &[u8]| match hash {
+        Some(hash) => little_endian(&record[..record.len().min(4)]).cmp(&hash),
+        None => everything(record),
+    };
+    let (heap, records) = indexed(file, heap, index, by_hash).await?;
+    let heap = &heap;
+    let links = records.iter().map(|record| async move {
+        Link::parse(&heap.object(file, record.get(4..).unwrap_or_default()).await?, file.widths())
+    });
+    try_join_all(links).await
+}
+
+/// A heap, and the records of its index that `place` wants. They are read side by side.
+pub async fn indexed(
+    file: &File,
+    heap: u64,
+    index: u64,
+    place: impl Fn(&[u8]) -> std::cmp::Ordering + Sync,
+) -> Result<(Arc<FractalHeap>, Vec<Vec<u8>>)> {
+    let heap = async {
+        let heap = FractalHeap::open(file, heap).await?;
+        heap.read_ahead(file).await.map(|()| heap)
+    };
+    let records = async {
+        let mut records = Vec::new();
+        let keep = |record: &[u8]| {
+            records.push(record.to_vec());
+            Ok(())
+        };
+        Tree::open(file, index).await?.search(file, &place, keep).await?;
+        Ok(records)
+    };
+    try_join(heap, records).await
+}
+
+async fn symbol_table(file: &File, tree: u64, heap: u64, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+    let (widths, mut leaves) = (file.widths(), Vec::new());
+    let (keys, names) = ((Kind::Group, widths.length), LocalHeap::read(file, heap));
+    let keep = |_: &[u8], leaf| {
+        leaves.push(leaf);
+        Ok(())
+    };
+    let names = if let Some(wanted) = wanted {
+        // The root is asked for now, so that a server sends it along with the names.
+        let (names, _) = try_join(names, file.read_up_to(tree, 1)).await?;
+        let by_name = |key: &[u8]| names.text(little_endian(key)).unwrap_or_default().cmp(wanted);
+        btree1::search(file, tree, keys, &by_name, keep).await?;
+        names
+    } else {
+        try_join(names, btree1::search(file, tree, keys, &everything, keep)).await?.0
+    };
+    check_distinct(leaves.iter().copied())?;
+    let leaves = try_join_all(leaves.into_iter().map(|leaf| symbols(file, leaf, &names))).await?;
+    Ok(leaves.into_iter().flatten().collect())
+}
+
+async fn symbols(file: &File, address: u64, names: &LocalHeap) -> Result<Vec<Link>> {
+    const WHAT: &str = "symbol table node";
+    let entry_len = file.widths().length + file.widths().address + 24;
+    let start = file.read_up_to(address, (8 + USUAL_SYMBOLS * entry_len) as u64).await?;
+    let count = file.cursor(&start, WHAT).signature(b"SNOD\x01")?.skip(1)?.size(2)?;
+    let bytes = file.complete(address, &start, (8 + count * entry_len) as u64).await?;
+    let link = |entry: &[u8]| {
+        let mut cursor = file.cursor(entry, WHAT);
+        let (name, mut address) = (name_text(names.text(cursor.length()?)?), cursor.clone());
+        let target = match cursor.skip(file.widths().address)?.u32()? {
+            SOFT_LINK => Target::Soft(name_text(names.text(cursor.skip(4)?.uint(4)?)?)),
+            _ => Target::Hard(address.address()?),
+        };
+        Ok(Link { name, creation_order: 0, target })
+    };
+    bytes[8..].chunks(entry_len).map(link).collect()
+}

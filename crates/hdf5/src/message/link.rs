@@ -1,0 +1,61 @@
+//! A name in a group, and what it stands for.
+
+use hyperslab_core::Result;
+
+use crate::cursor::{Cursor, Widths, name_text};
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub name: String,
+    pub creation_order: u64,
+    pub target: Target,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// The address of an object header.
+    Hard(u64),
+    Soft(String),
+    External {
+        file: String,
+        path: String,
+    },
+    /// A class of link that only its writer's code can follow.
+    UserDefined(u8),
+}
+
+impl Link {
+    pub fn parse(bytes: &[u8], widths: Widths) -> Result<Self> {
+        let mut cursor = Cursor::new(bytes, widths, "link");
+        cursor.version(1..=1)?;
+        let flags = cursor.u8()?;
+        let width_if = |flag: u8, width: usize| if flags & flag != 0 { width } else { 0 };
+        let (class, creation_order) = (cursor.uint(width_if(0x08, 1))? as u8, cursor.uint(width_if(0x04, 8))?);
+        let name = name_text(cursor.skip(width_if(0x10, 1))?.counted(1 << (flags & 3))?);
+        let target = match class {
+            0 => Target::Hard(cursor.address()?),
+            1 => Target::Soft(name_text(cursor.counted(2)?)),
+            64 => Target::External { file: name_text(cursor.skip(3)?.text(1)?), path: name_text(cursor.text(1)?) },
+            _ => Target::UserDefined(class),
+        };
+        Ok(Self { name, creation_order, target })
+    }
+}
+
+/// The link info or attribute info message, which are alike.
+pub struct Dense {
+    pub tracks_order: bool,
+    /// The addresses of the fractal heap and of the index of names, unless all is in the header.
+    pub storage: Option<(u64, u64)>,
+}
+
+impl Dense {
+    /// `order_width` is 8 for links and 2 for attributes.
+    pub fn parse(bytes: &[u8], widths: Widths, order_width: usize) -> Result<Self> {
+        let mut cursor = Cursor::new(bytes, widths, "link or attribute info");
+        cursor.version(0..=0)?;
+        let tracks_order = cursor.u8()? & 1 != 0;
+        let heap = cursor.skip(if tracks_order { order_width } else { 0 })?.optional_address()?;
+        Ok(Self { tracks_order, storage: heap.map(|heap| cursor.address().map(|index| (heap, index))).transpose()? })
+    }
+}

@@ -1,0 +1,90 @@
+//! NetCDF-4's conventions on top of HDF5: what is bookkeeping, and what it means.
+
+use futures::future::try_join_all;
+use hyperslab_core::Result;
+use hyperslab_core::model::Attributes;
+
+use crate::attributes::StoredAttributes;
+use crate::element::Dialect;
+use crate::entity::Entity;
+use crate::message::datatype::{Class, Datatype};
+use crate::message::layout::{Chunking, Layout};
+use crate::message::link::{Link, Target};
+use crate::paths::unless_unreadable;
+
+/// Attributes that only NetCDF's libraries write.
+const MARKS: [&str; 4] = ["_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"];
+/// The attributes that tie datasets to their dimension scales.
+const TIES: [&str; 2] = ["DIMENSION_LIST", "REFERENCE_LIST"];
+/// How the `NAME` of a dataset begins that only stands for a dimension.
+const NO_VARIABLE: &[u8] = b"This is a netCDF dimension but not a netCDF variable";
+/// Put before the name of a variable that is named like a dimension without being its coordinate.
+const NOT_COORDINATE: &str = "_nc4_non_coord_";
+
+fn is_marked(attributes: &StoredAttributes) -> bool {
+    MARKS.iter().any(|name| attributes.get(name).is_some())
+}
+
+/// Whether an object is known to be NetCDF's. Files from before netCDF-C 4.4.1 may bear no mark.
+async fn is_netcdf(entity: &Entity) -> Result<bool> {
+    for entity in [entity, entity.file_root()] {
+        if unless_unreadable(StoredAttributes::read(entity).await)?.is_some_and(|attributes| is_marked(&attributes)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub async fn dialect(dataset: &Entity) -> Result<Dialect> {
+    if !matches!(dataset.datatype().await, Ok(Datatype { size: 1, class: Class::Text(_) })) {
+        return Ok(Dialect::H5py);
+    }
+    // Unmarked NetCDF files still track creation order, which few others do.
+    let is_character = dataset.header.tracks_order || Box::pin(is_netcdf(dataset)).await?;
+    Ok(if is_character { Dialect::Characters } else { Dialect::H5py })
+}
+
+pub async fn shown_attributes(entity: &Entity) -> Result<Attributes> {
+    let stored = StoredAttributes::read(entity).await?;
+    let hides_ties = TIES.iter().any(|name| stored.get(name).is_some()) && is_netcdf(entity).await?;
+    stored.values(entity, Dialect::H5py, |name| !(MARKS.contains(&name) || (hides_ties && TIES.contains(&name)))).await
+}
+
+async fn is_only_dimension(entity: &Entity) -> Result<bool> {
+    if !entity.is_dataset() {
+        return Ok(false);
+    }
+    // Such a dataset is never written, so attributes outside the header are seldom worth fetching.
+    if !matches!(StoredAttributes::dense_storage(entity), Ok(None)) {
+        let layout = entity.layout().await;
+        if !matches!(layout, Ok(Layout::Contiguous { address: None, .. } | Layout::Chunked(Chunking { address: None, .. }))) {
+            return Ok(false);
+        }
+    }
+    let attributes = unless_unreadable(StoredAttributes::read(entity).await)?;
+    Ok(attributes.is_some_and(|all| all.get("NAME").is_some_and(|name| name.data.starts_with(NO_VARIABLE))))
+}
+
+/// The names in a group. Only where NetCDF's bookkeeping can be among them are the members opened to leave it out.
+pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
+    let links = group.links().await?;
+    if !links.tracks_order && !is_netcdf(group.file_root()).await? {
+        return Ok(links.all.iter().map(|link| link.name.clone()).collect());
+    }
+    let is_hidden = async |link: &Link| {
+        let Target::Hard(address) = link.target else { return Ok(false) };
+        let Some(member) = unless_unreadable(group.child(&link.name, address).await)? else { return Ok(false) };
+        Ok::<_, hyperslab_core::Error>(!(member.is_group() || member.is_dataset()) || is_only_dimension(&member).await?)
+    };
+    let hidden = try_join_all(links.all.iter().map(|link| is_hidden(link))).await?;
+    Ok(links.all.iter().zip(hidden).filter(|(_, hidden)| !hidden).map(|(link, _)| link.name.clone()).collect())
+}
+
+/// The member of that name. A dimension gives way to the variable that shares its name.
+pub async fn shown_member(group: &Entity, name: &str) -> Result<Option<Entity>> {
+    let Some(link) = group.link(name).await? else { return Ok(None) };
+    match group.follow(&link).await? {
+        Some(member) if is_only_dimension(&member).await? => group.at_path(&format!("{NOT_COORDINATE}{name}")).await,
+        member => Ok(member),
+    }
+}

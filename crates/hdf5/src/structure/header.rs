@@ -1,0 +1,142 @@
+//! Object headers: the messages that make up a group, a dataset or a named type.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::try_join_all;
+use hyperslab_core::{Error, Result};
+
+use crate::cache::Weigh;
+use crate::cursor::damaged;
+use crate::file::File;
+use crate::limits;
+
+const WHAT: &str = "object header";
+/// Nearly every header's first block is shorter.
+const GUESS: u64 = 2048;
+
+/// The numbers of the kinds of message.
+pub mod kind {
+    pub const NOTHING: u16 = 0x00;
+    pub const DATASPACE: u16 = 0x01;
+    pub const LINK_INFO: u16 = 0x02;
+    pub const DATATYPE: u16 = 0x03;
+    pub const OLD_FILL: u16 = 0x04;
+    pub const FILL: u16 = 0x05;
+    pub const LINK: u16 = 0x06;
+    pub const EXTERNAL_FILES: u16 = 0x07;
+    pub const LAYOUT: u16 = 0x08;
+    pub const FILTERS: u16 = 0x0b;
+    pub const ATTRIBUTE: u16 = 0x0c;
+    pub const SHARED_TABLE: u16 = 0x0f;
+    pub const CONTINUATION: u16 = 0x10;
+    pub const SYMBOL_TABLE: u16 = 0x11;
+    pub const ATTRIBUTE_INFO: u16 = 0x15;
+    pub const CACHE_IMAGE: u16 = 0x18;
+}
+
+/// The flag of a message that only says where the real one is.
+pub const SHARED: u8 = 0x02;
+const MUST_BE_UNDERSTOOD: u8 = 0x80;
+
+pub struct Message {
+    pub kind: u16,
+    pub is_shared: bool,
+    pub creation_order: u16,
+    pub body: Bytes,
+}
+
+pub struct Header {
+    messages: Vec<Message>,
+    is_old: bool,
+    /// Whether the creation order of attributes is tracked.
+    pub tracks_order: bool,
+}
+
+impl Weigh for Header {
+    fn weight(&self) -> usize {
+        self.messages.iter().map(|message| size_of::<Message>() + message.body.len()).sum()
+    }
+}
+
+impl Header {
+    pub async fn read(file: &File, address: u64) -> Result<Arc<Self>> {
+        file.cached(address, 0, Self::load(file, address)).await
+    }
+
+    pub fn all(&self, kind: u16) -> impl Iterator<Item = &Message> {
+        self.messages.iter().filter(move |message| message.kind == kind)
+    }
+
+    pub fn find(&self, kind: u16) -> Option<&Message> {
+        self.all(kind).next()
+    }
+
+    async fn load(file: &File, address: u64) -> Result<Self> {
+        let start = file.read_up_to(address, GUESS).await?;
+        let mut cursor = file.cursor(&start, WHAT);
+        let mut header = Self { messages: Vec::new(), is_old: !start.starts_with(b"OHDR"), tracks_order: false };
+        let len = if header.is_old {
+            let len = cursor.signature(&[1])?.skip(7)?.uint(4)?;
+            cursor.skip(4)?;
+            len
+        } else {
+            cursor.skip(4)?.version(2..=2)?;
+            let flags = cursor.u8()?;
+            header.tracks_order = flags & 0x04 != 0;
+            let (times, thresholds) = (if flags & 0x20 != 0 { 16 } else { 0 }, if flags & 0x10 != 0 { 4 } else { 0 });
+            cursor.skip(times + thresholds)?.uint(1 << (flags & 3))?.saturating_add(4)
+        };
+        let block = file.complete(address, &start, len.saturating_add(cursor.position() as u64)).await?;
+        let mut further = header.add_block(file, &block, cursor.position())?;
+        let (mut seen, mut total) = (HashSet::new(), 0_u64);
+        while !further.is_empty() {
+            total = further.iter().fold(total, |total, (_, len)| total.saturating_add(*len));
+            if total > file.object.len() || !further.iter().all(|(address, _)| seen.insert(*address)) {
+                return Err(damaged(WHAT, "its continuation blocks overlap or do not fit in the file"));
+            }
+            limits::check("bytes in one object header", total, limits::STRUCTURE_LEN)?;
+            let blocks = try_join_all(further.drain(..).map(|(address, len)| file.complete(address, &[], len))).await?;
+            for block in blocks {
+                let signature: &[u8] = if header.is_old { b"" } else { b"OCHK" };
+                file.cursor(&block, WHAT).signature(signature)?;
+                further.extend(header.add_block(file, &block, signature.len())?);
+            }
+        }
+        Ok(header)
+    }
+
+    /// Returns the address and length of each block that this one points to.
+    fn add_block(&mut self, file: &File, block: &Bytes, prefix_len: usize) -> Result<Vec<(u64, u64)>> {
+        let mut end = block.len();
+        if !self.is_old {
+            end = end.saturating_sub(4);
+            file.cursor(block, WHAT).skip(end)?.checksum()?;
+        }
+        let (mut cursor, mut further) = (file.cursor(&block[..end], WHAT), Vec::new());
+        let (kind_width, reserved) = if self.is_old { (2, 3) } else { (1, 0) };
+        let order_width = if self.tracks_order { 2 } else { 0 };
+        cursor.skip(prefix_len)?;
+        while cursor.rest().len() >= kind_width + 3 + reserved + order_width {
+            let (kind, len, flags) = (cursor.uint(kind_width)? as u16, cursor.size(2)?, cursor.u8()?);
+            let creation_order = cursor.skip(reserved)?.uint(order_width)? as u16;
+            let body = cursor.take(len)?;
+            match kind {
+                kind::NOTHING => {}
+                kind::CONTINUATION => {
+                    let mut body = file.cursor(body, WHAT);
+                    further.push((body.address()?, body.length()?));
+                }
+                _ if kind > kind::CACHE_IMAGE && flags & MUST_BE_UNDERSTOOD != 0 => {
+                    return Err(Error::unsupported(format_args!("header message of type {kind}")));
+                }
+                _ => {
+                    let (is_shared, body) = (flags & SHARED != 0, block.slice_ref(body));
+                    self.messages.push(Message { kind, is_shared, creation_order, body });
+                }
+            }
+        }
+        Ok(further)
+    }
+}
