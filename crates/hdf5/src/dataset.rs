@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt};
 use hyperslab_core::model::{
-    ArrayInfo, ArrayNode, Attributes, Buffer, Conversion, Convert, Piece, Selection, Source, Values, byte_len, c_strides,
+    ArrayInfo, ArrayNode, Attributes, Buffer, Conversion, Convert, Piece, Selection, Source, Values, byte_len,
+    c_strides,
 };
 use hyperslab_core::{Error, Result, ResultExt};
 
@@ -74,7 +75,9 @@ impl Dataset {
         let dataspace = entity.dataspace().await?;
         let layout = entity.layout().await;
         let chunks = match &layout {
-            Ok(Layout::Chunked(chunking)) if chunking.shape.len() == dataspace.lens().len() => Some(chunking.shape.clone()),
+            Ok(Layout::Chunked(chunking)) if chunking.shape.len() == dataspace.lens().len() => {
+                Some(chunking.shape.clone())
+            }
             _ => None,
         };
         let element = entity.datatype().await.and_then(|datatype| Element::new(&datatype, dialect));
@@ -96,7 +99,13 @@ impl Dataset {
         let (size, conversion) = (content.element.stored_size, &content.conversion);
         let whole = |source, offset| {
             let origin = vec![0; shape.len()];
-            Vec::from_iter(selection.piece((&origin, shape), &c_strides(shape, size as u64), source, offset, conversion.clone()))
+            Vec::from_iter(selection.piece(
+                (&origin, shape),
+                &c_strides(shape, size as u64),
+                source,
+                offset,
+                conversion.clone(),
+            ))
         };
         match &content.storage {
             Storage::Unwritten => {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use hyperslab_core::Result;
-use hyperslab_core::model::{Buffer, Conversion, Region, Piece, Selection, Source, byte_len, c_strides};
+use hyperslab_core::model::{Buffer, Conversion, Piece, Region, Selection, Source, byte_len, c_strides};
 use hyperslab_core::storage::Object;
 
 use crate::cursor::{damaged, name_text};
@@ -77,7 +77,9 @@ impl ExternalFiles {
         for Stretch { bytes, place } in &stretches {
             let whole = bytes.start.div_ceil(size)..bytes.end / size;
             pieces.extend(match place {
-                Some((object, at)) => pieces_of(whole, &strides, &|byte| (Source::Plain(object.clone()), at + byte - bytes.start)),
+                Some((object, at)) => {
+                    pieces_of(whole, &strides, &|byte| (Source::Plain(object.clone()), at + byte - bytes.start))
+                }
                 None => {
                     let zeros = Bytes::from_owner(Buffer::zeroed(size)?);
                     pieces_of(whole, &no_strides, &|_| (Source::Memory(zeros.clone()), 0))
@@ -101,7 +103,10 @@ impl Segment {
         let object = file.raw_neighbour(&name_text(names.text(self.name)?)).await?;
         let (start, end) = (self.bytes.start, self.bytes.end.min(total));
         let middle = start.saturating_add(object.len().saturating_sub(self.offset)).min(end);
-        Ok([Stretch { bytes: start..middle, place: Some((object, self.offset)) }, Stretch { bytes: middle..end, place: None }])
+        Ok([
+            Stretch { bytes: start..middle, place: Some((object, self.offset)) },
+            Stretch { bytes: middle..end, place: None },
+        ])
     }
 }
 

@@ -41,10 +41,13 @@ impl Links {
         let load = async {
             let mut all = collect(file, header, None).await?;
             let tracks_order = info(file, header)?.is_some_and(|info| info.tracks_order);
-            all.sort_by(|a, b| if tracks_order { a.creation_order.cmp(&b.creation_order) } else { a.name.cmp(&b.name) });
+            all.sort_by(
+                |a, b| if tracks_order { a.creation_order.cmp(&b.creation_order) } else { a.name.cmp(&b.name) },
+            );
             let mut by_name: Vec<usize> = (0..all.len()).collect();
             by_name.sort_by_key(|n| &all[*n].name);
-            let hard = |(n, link): (usize, &Link)| if let Target::Hard(at) = link.target { Some((at, n)) } else { None };
+            let hard =
+                |(n, link): (usize, &Link)| if let Target::Hard(at) = link.target { Some((at, n)) } else { None };
             let mut by_address: Vec<_> = all.iter().enumerate().filter_map(hard).collect();
             by_address.sort_unstable();
             Ok(Self { all, by_name, by_address, tracks_order })

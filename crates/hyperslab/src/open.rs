@@ -63,11 +63,15 @@ impl OpenOptions {
         }
     }
 
-    async fn detect_file(&self, _location: &Location, object: &Object) -> Result<model::Node> {
+    async fn detect_file(&self, location: &Location, object: &Object) -> Result<model::Node> {
         if object.is_empty() {
             return Err(Error::corrupt("the file is empty"));
         }
         if let Some(root) = hyperslab_netcdf3::open(object).await? {
+            return Ok(root);
+        }
+        let options = hyperslab_hdf5::Options { allow_outside: self.allow_outside };
+        if let Some(root) = hyperslab_hdf5::open(location, object, &options).await? {
             return Ok(root);
         }
         Err(unknown_format(&object.read_up_to(0, 64).await?))

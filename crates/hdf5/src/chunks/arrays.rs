@@ -48,7 +48,10 @@ impl<'a> Array<'a> {
 
     fn pick(&self, entries: &[u8], first: u64, wanted: &Numbered) -> Result<Vec<Found>> {
         let entry = |number: u64| &entries[((number - first) * self.entry_len) as usize..][..self.entry_len as usize];
-        wanted.iter().filter_map(|(number, ordinal)| Found::parse(self.file, entry(*number), *ordinal).transpose()).collect()
+        wanted
+            .iter()
+            .filter_map(|(number, ordinal)| Found::parse(self.file, entry(*number), *ordinal).transpose())
+            .collect()
     }
 
     /// `written` has a bit for each page, from bit `first_bit` on.
@@ -58,17 +61,18 @@ impl<'a> Array<'a> {
             let bytes = self.file.block(WHAT, block.signature, block.address, len).await?;
             return self.pick(&bytes[block.prefix_len as usize..], block.first, wanted);
         }
-        let pages = runs(wanted, |number| (number - block.first) / self.page_entries).map(|(page, wanted)| async move {
-            let bit = first_bit + page;
-            if written.get((bit / 8) as usize).is_some_and(|byte| byte & 0x80 >> (bit % 8) == 0) {
-                return Ok(Vec::new());
-            }
-            let skipped = page.saturating_mul(self.page_entries * self.entry_len + 4);
-            let address = block.address.saturating_add(block.prefix_len + 4).saturating_add(skipped);
-            let entries = self.page_entries.min(block.entries - page * self.page_entries);
-            let bytes = self.file.block(WHAT, b"", address, entries * self.entry_len).await?;
-            self.pick(&bytes, block.first + page * self.page_entries, wanted)
-        });
+        let pages =
+            runs(wanted, |number| (number - block.first) / self.page_entries).map(|(page, wanted)| async move {
+                let bit = first_bit + page;
+                if written.get((bit / 8) as usize).is_some_and(|byte| byte & 0x80 >> (bit % 8) == 0) {
+                    return Ok(Vec::new());
+                }
+                let skipped = page.saturating_mul(self.page_entries * self.entry_len + 4);
+                let address = block.address.saturating_add(block.prefix_len + 4).saturating_add(skipped);
+                let entries = self.page_entries.min(block.entries - page * self.page_entries);
+                let bytes = self.file.block(WHAT, b"", address, entries * self.entry_len).await?;
+                self.pick(&bytes, block.first + page * self.page_entries, wanted)
+            });
         together(pages).await
     }
 }
@@ -128,7 +132,8 @@ pub(super) async fn search_extensible(file: &File, address: u64, wanted: &Number
     let len = pointers_start + (own_blocks + levels.saturating_sub(own_levels)) * address_width;
     let index = file.block(WHAT, b"EAIB", index, len).await?;
     let pointers = &index[pointers_start as usize..];
-    let pointer = |pointers: &[u8], n: u64| file.cursor(pointers, WHAT).skip((n * address_width) as usize)?.optional_address();
+    let pointer =
+        |pointers: &[u8], n: u64| file.cursor(pointers, WHAT).skip((n * address_width) as usize)?.optional_address();
 
     let (own, others) = below(below(wanted, end).0, own_entries);
     let level_of = |number: u64| u64::from(((number - own_entries) / least_entries + 1).ilog2());

@@ -69,7 +69,9 @@ impl<'a> Wanted<'a> {
         boxes.into_iter().map(|(_, Region { origin, shape })| {
             let along = |k: usize| {
                 let (first, last) = (self.cells[k].get(origin[k]), self.cells[k].get(origin[k] + shape[k] - 1));
-                Indices::range(self.selection.axes[k].within(first * self.chunk_shape[k]..(last + 1) * self.chunk_shape[k]))
+                Indices::range(
+                    self.selection.axes[k].within(first * self.chunk_shape[k]..(last + 1) * self.chunk_shape[k]),
+                )
             };
             (0..shape.len()).map(along).collect()
         })

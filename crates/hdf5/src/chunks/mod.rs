@@ -68,7 +68,13 @@ impl Chunks {
         for chunk in &found {
             wanted.origin(chunk.ordinal, &mut origin);
             let (source, offset) = self.source(file, chunk, &origin)?;
-            pieces.extend(selection.piece((&origin, &self.layout.shape), &self.strides, source, offset, conversion.clone()));
+            pieces.extend(selection.piece(
+                (&origin, &self.layout.shape),
+                &self.strides,
+                source,
+                offset,
+                conversion.clone(),
+            ));
         }
         if (found.len() as u64) < wanted.count() {
             let (fill, mut next) = (fill()?, 0);
@@ -110,7 +116,10 @@ impl Chunks {
         }
         let (codecs, range) = (self.filters.chain(mask, stored_len, self.len)?, file.range(chunk.address, stored_len)?);
         if !codecs.is_empty() {
-            return Ok((Source::Encoded(Encoded { object: file.object.clone(), range, codecs, decoded_len: self.len }), 0));
+            return Ok((
+                Source::Encoded(Encoded { object: file.object.clone(), range, codecs, decoded_len: self.len }),
+                0,
+            ));
         }
         if stored_len != self.len {
             return Err(damaged(WHAT, format_args!("a chunk of {} bytes is stored in {stored_len}", self.len)));

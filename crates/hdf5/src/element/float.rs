@@ -35,7 +35,9 @@ pub(super) fn nearest(from: Float, size: usize) -> Result<(DataType, Step)> {
     };
     let refusal = || {
         let (exponent, mantissa) = (from.exponent.len, from.mantissa.len);
-        Error::unsupported(format_args!("floats of {size} bytes, with {exponent} exponent and {mantissa} mantissa bits"))
+        Error::unsupported(format_args!(
+            "floats of {size} bytes, with {exponent} exponent and {mantissa} mantissa bits"
+        ))
     };
     let (dtype, to) = targets.into_iter().find(holds).ok_or_else(refusal)?;
     if size == dtype.size() && to == (Float { order: ByteOrder::NATIVE, ..from }) {

@@ -37,7 +37,10 @@ enum Step {
     /// Reverses each word of this size.
     Swap(usize),
     Integer(Integer),
-    Float { from: Float, to: Float },
+    Float {
+        from: Float,
+        to: Float,
+    },
     Bool,
     Text(Padding),
     Parts(Vec<Part>),
@@ -182,7 +185,10 @@ fn compound_of(members: &[Member], size: usize, dialect: Dialect) -> Result<(Dat
                 offset: part.to,
                 dtype: part.element.dtype.clone(),
             };
-            DataType::Compound { size: end + (size - stored_end), fields: members.iter().zip(&parts).map(field).collect() }
+            DataType::Compound {
+                size: end + (size - stored_end),
+                fields: members.iter().zip(&parts).map(field).collect(),
+            }
         }
     };
     let stays = |part: &Part| part.from == part.to && matches!(part.element.step, Step::Copy);

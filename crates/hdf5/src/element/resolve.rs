@@ -40,7 +40,12 @@ struct Pending<'a> {
 
 impl Element {
     /// Converts all the stored elements of an array, with or without slots.
-    pub fn values<'a>(&'a self, origins: Origins<'a>, stored: &'a [u8], shape: Vec<u64>) -> BoxFuture<'a, Result<Values>> {
+    pub fn values<'a>(
+        &'a self,
+        origins: Origins<'a>,
+        stored: &'a [u8],
+        shape: Vec<u64>,
+    ) -> BoxFuture<'a, Result<Values>> {
         async move {
             let (entities, suffix_len) = match origins {
                 Origins::One(entity) => (std::slice::from_ref(entity), 0),

@@ -177,9 +177,12 @@ fn checked(cursor: &Cursor<'_>, datatype: Datatype) -> Result<Datatype> {
     let fits = |bits: Bits| bits.len > 0 && u64::from(bits.start + bits.len) <= 8 * size as u64;
     let is_sound = match &datatype.class {
         Class::Integer(integer) | Class::BitField(integer) => fits(integer.bits),
-        Class::Float(float) => [float.exponent, float.mantissa, Bits { start: float.sign, len: 1 }].into_iter().all(fits),
+        Class::Float(float) => {
+            [float.exponent, float.mantissa, Bits { start: float.sign, len: 1 }].into_iter().all(fits)
+        }
         Class::Compound(members) => {
-            let mut spans: Vec<_> = members.iter().map(|m| (m.offset, m.offset.saturating_add(m.datatype.size))).collect();
+            let mut spans: Vec<_> =
+                members.iter().map(|m| (m.offset, m.offset.saturating_add(m.datatype.size))).collect();
             spans.sort_unstable();
             spans.push((size, size));
             let mut names: Vec<_> = members.iter().map(|member| &member.name).collect();

@@ -8,10 +8,16 @@ use crate::cursor::{Cursor, Widths};
 pub enum Layout {
     Compact(Bytes),
     /// Old files do not state the length.
-    Contiguous { address: Option<u64>, len: Option<u64> },
+    Contiguous {
+        address: Option<u64>,
+        len: Option<u64>,
+    },
     Chunked(Chunking),
     /// The global heap object that holds the mappings, if there are any.
-    Virtual { collection: Option<u64>, number: u32 },
+    Virtual {
+        collection: Option<u64>,
+        number: u32,
+    },
 }
 
 pub struct Chunking {

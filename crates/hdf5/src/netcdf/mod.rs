@@ -57,7 +57,10 @@ async fn is_only_dimension(entity: &Entity) -> Result<bool> {
     // Such a dataset is never written, so attributes outside the header are seldom worth fetching.
     if !matches!(StoredAttributes::dense_storage(entity), Ok(None)) {
         let layout = entity.layout().await;
-        if !matches!(layout, Ok(Layout::Contiguous { address: None, .. } | Layout::Chunked(Chunking { address: None, .. }))) {
+        if !matches!(
+            layout,
+            Ok(Layout::Contiguous { address: None, .. } | Layout::Chunked(Chunking { address: None, .. }))
+        ) {
             return Ok(false);
         }
     }
