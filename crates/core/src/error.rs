@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Stored data uses a feature that hyperslab does not read, or is past a stated limit.
     Unsupported,
+    /// Two sources that were compared do not hold the same values.
+    Mismatch,
     /// A buffer could not be allocated.
     OutOfMemory,
     /// The disk or the network failed.

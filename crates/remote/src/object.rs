@@ -130,6 +130,10 @@ impl Server for Pinned {
         })
     }
 
+    fn version(&self) -> Option<String> {
+        self.version.etag.as_deref().map(bare_tag).or(self.version.modified.as_deref()).map(str::to_owned)
+    }
+
     fn link(&self) -> Link {
         Link::to_cloud(self.resource.session().connections)
     }

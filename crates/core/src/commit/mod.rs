@@ -3,6 +3,7 @@
 //! Whatever fails, and whenever the process ends, the destination holds all of the old content or all of the new.
 //! [`StagedFile`] writes one file. A [`Claim`] on a folder gives a [`StagedFolder`].
 
+mod batch;
 mod claim;
 mod disk;
 mod file;
@@ -14,6 +15,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+pub use batch::{BatchFile, FileBatch};
 pub use claim::{Claim, claimed_names};
 pub use disk::{Probe, Step};
 pub use file::StagedFile;
@@ -50,6 +52,6 @@ fn follow(absolute: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
 }
 
 /// Letters that no other run picks, on this machine or another.
-fn unique_suffix() -> String {
+pub fn unique_suffix() -> String {
     format!("{:016x}", RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())))
 }

@@ -36,9 +36,14 @@ impl Block<'_> {
 
     /// Copies the elements, converted, into `output` as a C-order array of [`Self::shape`].
     pub fn gather(&self, output: &mut [u8]) -> Result<()> {
+        self.gather_into_corner(output, &self.shape())
+    }
+
+    /// Copies the elements, converted, to the first positions along each axis of a C-order array of this shape.
+    pub fn gather_into_corner(&self, output: &mut [u8], shape: &[u64]) -> Result<()> {
         let packed = |axis: &Axis| Axis { from: axis.from.clone(), to: Indices::range(0..axis.to.len()) };
         let axes: Vec<Axis> = self.axes.iter().map(packed).collect();
-        let strides = c_strides(&self.shape(), self.item_size as u64);
+        let strides = c_strides(shape, self.item_size as u64);
         // SAFETY: `output` is borrowed exclusively, and only this thread has the destination.
         unsafe { Block { axes: &axes, ..*self }.scatter(&Destination::new(output), &strides) }
     }

@@ -1,6 +1,7 @@
 //! What formats and the engine say to each other: types, selections, pieces and nodes.
 
 mod buffer;
+mod cell;
 mod descr;
 mod dtype;
 mod indices;
@@ -8,13 +9,16 @@ mod literal;
 mod node;
 mod piece;
 mod selection;
+mod tiling;
 mod values;
 
 pub use buffer::Buffer;
+pub use cell::Cell;
 pub use dtype::{ByteOrder, DataType, Field, Number};
 pub use indices::Indices;
 pub use literal::Literal;
 pub use node::{ArrayInfo, ArrayNode, Attribute, Attributes, Dimension, GroupNode, Node};
 pub use piece::{Axis, Conversion, Convert, Encoded, Piece, Source};
 pub use selection::{MAX_RANK, Region, Selection, byte_len, c_strides, for_each_combination, shape_text};
+pub use tiling::Tiling;
 pub use values::{Element, HeapItem, Values};

@@ -43,7 +43,7 @@ impl LocalPlace {
             return Err(Error::invalid("this is a pipe or a device, not a regular file"));
         }
         let (key, version) = (NEXT_KEY.fetch_add(1, Relaxed), Version::of(&metadata));
-        let file = LocalFile { key, path: self.absolute.clone(), version };
+        let file = LocalFile { key, path: self.absolute.clone(), version, changed: changed(&metadata) };
         Ok(Some(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context)))
     }
 
@@ -104,7 +104,7 @@ impl fmt::Display for LocalPlace {
     }
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 struct Version {
     len: u64,
     modified: Option<SystemTime>,
@@ -123,10 +123,23 @@ impl Version {
     }
 }
 
+/// When the file or its properties last changed. Unlike the modification time, `cp -p` cannot set this back.
+#[cfg(unix)]
+fn changed(metadata: &Metadata) -> (i64, i64) {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+#[cfg(not(unix))]
+fn changed(_: &Metadata) -> (i64, i64) {
+    (0, 0)
+}
+
 struct LocalFile {
     key: u64,
     path: PathBuf,
     version: Version,
+    changed: (i64, i64),
 }
 
 impl LocalFile {
@@ -157,6 +170,10 @@ impl Disk for LocalFile {
 
     fn check_unchanged(&self) -> Result<()> {
         self.check(&*self.borrow()?)
+    }
+
+    fn version(&self) -> Option<String> {
+        self.version.modified.map(|_| format!("{:?} {:?} {:?}", self.path.file_name(), self.version, self.changed))
     }
 }
 

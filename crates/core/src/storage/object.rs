@@ -22,6 +22,11 @@ pub trait Disk: Send + Sync {
 
     /// Fails if the file is no longer the one that was opened. Called after reads, before their bytes are trusted.
     fn check_unchanged(&self) -> Result<()>;
+
+    /// See [`Object::version`].
+    fn version(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Storage that takes a while to answer, and can answer many requests at once.
@@ -32,6 +37,11 @@ pub trait Server: Send + Sync {
 
     /// What requests cost.
     fn link(&self) -> Link;
+
+    /// See [`Object::version`].
+    fn version(&self) -> Option<String> {
+        None
+    }
 }
 
 /// How requests to a server are best sized.
@@ -102,6 +112,15 @@ impl Object {
         match &self.0.backend {
             Backend::Disk(_) => None,
             Backend::Server(server) => Some(server.link()),
+        }
+    }
+
+    /// Text that is the same in any process for this content of this file, and for no other. `None` if the storage
+    /// gives nothing to go by.
+    pub fn version(&self) -> Option<String> {
+        match &self.0.backend {
+            Backend::Disk(disk) => disk.version(),
+            Backend::Server(server) => Some(format!("{self} {} {}", self.len(), server.version()?)),
         }
     }
 

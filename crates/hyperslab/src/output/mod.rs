@@ -1,14 +1,13 @@
 //! Writes results to files. A file appears whole or not at all.
 
-mod cell;
 mod csv;
 mod npy;
 
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-pub use cell::Cell;
 use hyperslab_core::commit::StagedFile;
+pub use hyperslab_core::model::Cell;
 use hyperslab_core::model::{Values, byte_len, shape_text};
 use hyperslab_core::{Context, Error, Result, ResultExt};
 

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use bytemuck::pod_read_unaligned as read;
-use hyperslab_core::model::{DataType, Element, HeapItem, Number, Values};
-use hyperslab_core::with_element;
+
+use super::{DataType, Element, HeapItem, Number, Values};
+use crate::with_element;
 
 /// The value of an element. It displays much as Python would show it.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,0 +1,120 @@
+//! Files that any process adds to a staged folder, so that a job can be shared out and its parts repeated.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::syncer::Syncer;
+use super::{Probe, Step, unique_suffix};
+use crate::context::lock;
+use crate::{Error, Result, ResultExt};
+
+/// Files that take their names in a folder only once they are whole and synced.
+pub struct FileBatch {
+    root: PathBuf,
+    /// What the paths of unnamed files start with.
+    unnamed: String,
+    shown: String,
+    probe: Probe,
+    /// `None` for files that need not outlast a power cut.
+    syncer: Option<Syncer>,
+    created: AtomicU64,
+    finished: Mutex<Vec<(PathBuf, String)>>,
+}
+
+/// A file of a [`FileBatch`]. It is not buffered.
+pub struct BatchFile<'a> {
+    batch: &'a FileBatch,
+    file: File,
+    path: PathBuf,
+    name: String,
+}
+
+impl FileBatch {
+    /// Starts a batch for the folder `root`, which errors call `shown`. Until they are published, its files lie in the
+    /// subfolder `scratch`, which the owner of `root` makes and removes.
+    pub fn new(root: &Path, scratch: &str, shown: &str, probe: &Probe, is_durable: bool) -> Result<Self> {
+        Ok(Self {
+            root: root.to_owned(),
+            unnamed: format!("{scratch}/part-{}", unique_suffix()),
+            shown: shown.to_owned(),
+            probe: probe.clone(),
+            syncer: is_durable.then(|| Syncer::start(probe)).transpose()?,
+            created: AtomicU64::new(0),
+            finished: Mutex::default(),
+        })
+    }
+
+    /// Starts the file at a `/`-separated path below the folder.
+    pub fn create(&self, name: &str) -> Result<BatchFile<'_>> {
+        self.path(name)?;
+        let path = self.root.join(format!("{}-{}", self.unnamed, self.created.fetch_add(1, Relaxed)));
+        let file = self.probe.ask(Step::Create).and_then(|()| File::create_new(&path)).at(name).at(&self.shown)?;
+        Ok(BatchFile { batch: self, file, path, name: name.to_owned() })
+    }
+
+    /// Makes a subfolder at once.
+    pub fn create_folder(&self, name: &str) -> Result<()> {
+        self.probe.create_folder(&self.path(name)?).at(name).at(&self.shown)
+    }
+
+    /// Deletes a file or a subfolder at once, if it exists.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path(name)?;
+        let Ok(found) = fs::symlink_metadata(&path) else { return Ok(()) };
+        let remove = |()| if found.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+        let folder = path.parent().filter(|_| self.syncer.is_some());
+        match self.probe.ask(Step::Remove).and_then(remove) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => folder.map_or(Ok(()), |folder| self.probe.sync_folder(folder)),
+        }
+        .at(name)
+        .at(&self.shown)
+    }
+
+    /// Gives each finished file its name, in place of any file that has it.
+    pub fn publish(mut self) -> Result<()> {
+        self.syncer.as_mut().map_or(Ok(()), Syncer::finish).at(&self.shown)?;
+        let mut folders = BTreeSet::from([self.root.clone()]);
+        let finished = std::mem::take(&mut *lock(&self.finished));
+        for (path, name) in &finished {
+            let mut folder = self.root.clone();
+            for part in Path::new(name).parent().into_iter().flatten() {
+                folder.push(part);
+                if folders.insert(folder.clone()) {
+                    self.probe.create_folder(&folder).at(name).at(&self.shown)?;
+                }
+            }
+            self.probe.rename(path, &self.root.join(name)).at(name).at(&self.shown)?;
+        }
+        let mut changed = folders.iter().filter(|_| self.syncer.is_some() && !finished.is_empty());
+        changed.try_for_each(|folder| self.probe.sync_folder(folder)).at(&self.shown)
+    }
+
+    fn path(&self, name: &str) -> Result<PathBuf> {
+        if name.is_empty() || !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(Error::invalid(format_args!("the name {name:?} leads outside the folder")).at(&self.shown));
+        }
+        Ok(self.root.join(name))
+    }
+}
+
+impl BatchFile<'_> {
+    /// Adds bytes to its end.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.batch.probe.ask(Step::Write).and_then(|()| self.file.write_all(bytes)).at(&self.name).at(&self.batch.shown)
+    }
+
+    /// Hands it over to be synced in the background, and then published.
+    pub fn finish(self) -> Result<()> {
+        let Self { batch, file, path, name } = self;
+        if let Some(syncer) = &batch.syncer {
+            syncer.queue.push(&Arc::new(file), &name.as_str().into()).at(&batch.shown)?;
+        }
+        lock(&batch.finished).push((path, name));
+        Ok(())
+    }
+}
