@@ -1,0 +1,85 @@
+//! Files whose layout the user states.
+
+use hyperslab_core::model::{ByteOrder, DataType, Node};
+use hyperslab_core::storage::{Entry, Location};
+use hyperslab_core::{Error, ErrorKind, Result};
+
+use crate::listing::{expand, files_in, is_pattern, locations, names};
+use crate::names::check_numbering;
+use crate::sequence::{Record, Scan, Sequence};
+
+/// The layout of raw files. Lengths are in bytes, and may be any number.
+#[derive(Clone, Debug)]
+pub struct RawLayout {
+    /// The type of a pixel.
+    pub dtype: DataType,
+    /// The order of a pixel's bytes.
+    pub order: ByteOrder,
+    /// The shape of a frame.
+    pub sig_shape: Vec<u64>,
+    /// At the start of each file.
+    pub file_header: u64,
+    /// Before each frame.
+    pub frame_header: u64,
+    /// After each frame.
+    pub frame_footer: u64,
+    /// At the end of each file.
+    pub file_footer: u64,
+}
+
+impl RawLayout {
+    /// Frames back to back, of a type given by NumPy's code or name, such as `<u2`.
+    pub fn new(dtype: &str, sig_shape: &[u64]) -> Result<Self> {
+        let ((dtype, order), sig_shape) = (DataType::from_code(dtype)?, sig_shape.to_vec());
+        Ok(Self { dtype, order, sig_shape, file_header: 0, frame_header: 0, frame_footer: 0, file_footer: 0 })
+    }
+}
+
+/// The files of a group.
+#[derive(Clone, Copy, Debug)]
+pub enum Files<'a> {
+    /// One file, or those of a folder or a pattern in natural order.
+    At(&'a Location),
+    /// These files, in this order.
+    Listed(&'a [Location]),
+}
+
+/// Opens raw files as one array of shape `nav_shape + sig_shape`.
+pub fn open_raw(files: Files<'_>, layout: &RawLayout, scan: &Scan) -> Result<Node> {
+    if !matches!(layout.dtype, DataType::Number(_)) {
+        return Err(Error::invalid(format_args!(
+            "pixels are integers, floats or complex numbers, not {}",
+            layout.dtype
+        )));
+    }
+    let record = Record::new(layout.dtype.clone(), layout.order, &layout.sig_shape)?;
+    let record = Record { header: layout.frame_header, footer: layout.frame_footer, ..record };
+    let (objects, note) = match files {
+        Files::Listed(files) => (Location::open_all(files)?, None),
+        Files::At(location) => match location.context().wait(location.open_unless_folder()) {
+            Ok(Some(object)) => (vec![object], None),
+            other => {
+                let entries = members(location, other.err())?;
+                let note = check_numbering(&names(&entries))?;
+                (Location::open_all(&locations(entries))?, note)
+            }
+        },
+    };
+    if objects.is_empty() {
+        return Err(Error::new(ErrorKind::NotFound, "there are no files to take frames from"));
+    }
+    let members = objects.into_iter().map(|object| record.fill(object, layout.file_header, layout.file_footer));
+    let members = members.collect::<Result<_>>()?;
+    Sequence { notes: Vec::from_iter(note), ..Sequence::new(record, members) }.into_node(scan)
+}
+
+/// The files of a folder, or of what could not be opened as a file.
+fn members(location: &Location, failure: Option<Error>) -> Result<Vec<Entry>> {
+    match failure {
+        None => files_in(location),
+        Some(_) if is_pattern(location) => expand(location),
+        // An object store has no folders, only keys that start alike.
+        Some(error) if error.kind() == ErrorKind::NotFound => files_in(location).map_err(|_| error),
+        Some(error) => Err(error),
+    }
+}
