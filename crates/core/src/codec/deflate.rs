@@ -18,6 +18,8 @@ pub enum Deflate {
     Zlib,
     /// RFC 1952.
     Gzip,
+    /// RFC 1951 with no wrapper, as in zip archives.
+    Raw,
 }
 
 impl Codec for Deflate {
@@ -25,6 +27,7 @@ impl Codec for Deflate {
         let result = DECOMPRESSOR.with_borrow_mut(|decompressor| match self {
             Self::Zlib => decompressor.zlib_decompress(input, output),
             Self::Gzip => decompressor.gzip_decompress(input, output),
+            Self::Raw => decompressor.deflate_decompress(input, output),
         });
         result.map_err(|error| match error {
             DecompressionError::BadData => Error::corrupt("the deflate data is damaged"),

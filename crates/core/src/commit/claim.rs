@@ -34,12 +34,19 @@ pub struct Claim {
     lock: Option<File>,
 }
 
-/// The names of the members of `folder` that are claimed, or were when a run was killed. Such a member may be absent
-/// until it is claimed again.
-pub fn claimed_names(folder: &Path) -> Vec<String> {
-    let name =
-        |entry: fs::DirEntry| Some(entry.file_name().to_str()?.strip_prefix('.')?.strip_suffix(WORK_SUFFIX)?.into());
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(name).collect()
+/// The names of the members of `folder` that a killed run has moved aside. A [`Claim`] puts such a member back.
+pub fn set_aside_in(folder: &Path) -> Vec<String> {
+    let set_aside = |entry: fs::DirEntry| {
+        let name = entry.file_name().to_str()?.strip_prefix('.')?.strip_suffix(WORK_SUFFIX)?.to_owned();
+        found(&entry.path(), ASIDE).ok()?.first().map(|_| name)
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(set_aside).collect()
+}
+
+fn found(work: &Path, role: &str) -> io::Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(work)?.collect::<io::Result<Vec<_>>>()?;
+    let has_role = |entry: &&fs::DirEntry| entry.file_name().to_string_lossy().starts_with(role);
+    Ok(entries.iter().filter(has_role).map(fs::DirEntry::path).collect())
 }
 
 impl Claim {
@@ -70,9 +77,7 @@ impl Claim {
 
     /// The folders of any run in that role.
     pub(super) fn found(&self, role: &str) -> io::Result<Vec<PathBuf>> {
-        let entries = fs::read_dir(&self.work)?.collect::<io::Result<Vec<_>>>()?;
-        let has_role = |entry: &&fs::DirEntry| entry.file_name().to_string_lossy().starts_with(role);
-        Ok(entries.iter().filter(has_role).map(fs::DirEntry::path).collect())
+        found(&self.work, role)
     }
 
     /// Deletes a folder so that no half of it is ever taken for the whole.

@@ -16,7 +16,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 pub use batch::{BatchFile, FileBatch};
-pub use claim::{Claim, claimed_names};
+pub use claim::{Claim, set_aside_in};
 pub use disk::{Probe, Step};
 pub use file::StagedFile;
 pub use folder::{Existing, OutputFile, StagedFolder};
@@ -49,6 +49,12 @@ fn follow(absolute: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
         }
     }
     Ok(resolved)
+}
+
+/// Whether a killed run has moved the folder `path` aside. A [`Claim`] puts it back.
+pub fn is_set_aside(path: &Path) -> bool {
+    let Ok(path) = resolve(path) else { return false };
+    path.parent().is_some_and(|folder| set_aside_in(folder).iter().any(|name| path.ends_with(name)))
 }
 
 /// Letters that no other run picks, on this machine or another.
