@@ -1,0 +1,99 @@
+//! JSON as Python writes it. Each member keeps its text, so that `NaN` and integers of any length pass through.
+
+use std::collections::BTreeMap;
+
+use hyperslab_core::{Error, Result};
+use serde_json::Value;
+
+const NOT_NUMBERS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+const INDENT: &str = "    ";
+
+/// The members of a JSON object, each as its text.
+#[derive(Clone)]
+pub(crate) struct Members(pub BTreeMap<String, String>);
+
+/// The members of an object, and the object as a value in which `NaN` and `Infinity` are null.
+pub(crate) fn parse(text: &str) -> Result<(Members, Value)> {
+    let invalid = |error: serde_json::Error| Error::corrupt(format_args!("this is not valid JSON: {error}"));
+    let (mut strict, mut copied) = (String::with_capacity(text.len()), 0);
+    for (at, _) in outside_strings(text).filter(|(_, byte)| b"NI-".contains(byte)) {
+        if let Some(word) = NOT_NUMBERS.iter().find(|word| at >= copied && text[at..].starts_with(**word)) {
+            strict.extend([&text[copied..at], "null"]);
+            copied = at + word.len();
+        }
+    }
+    let value: Value = serde_json::from_str(&(strict + &text[copied..])).map_err(invalid)?;
+    if !value.is_object() {
+        return Err(Error::corrupt("this is not a JSON object"));
+    }
+    let (mut members, mut depth, mut start, mut key) = (BTreeMap::new(), 0, 0, None);
+    for (at, byte) in outside_strings(text) {
+        match (byte, depth) {
+            (b'{', 0) => (start, depth) = (at + 1, 1),
+            (b':', 1) => (key, start) = (Some(serde_json::from_str(&text[start..at]).map_err(invalid)?), at + 1),
+            (b',' | b'}', 1) => {
+                members.extend(key.take().map(|key| (key, text[start..at].trim().to_owned())));
+                start = at + 1;
+            }
+            (b'{' | b'[', _) => depth += 1,
+            (b'}' | b']', _) => depth -= 1,
+            _ => {}
+        }
+    }
+    Ok((Members(members), value))
+}
+
+fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let (mut is_inside, mut is_escaped) = (false, false);
+    text.bytes().enumerate().filter(move |(_, byte)| {
+        is_inside ^= *byte == b'"' && !is_escaped;
+        is_escaped = is_inside && *byte == b'\\' && !is_escaped;
+        !is_inside
+    })
+}
+
+impl Members {
+    pub(crate) fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.to_owned(), indented(value.into(), 1));
+    }
+
+    /// Sets a list without ever holding all of it as values.
+    pub(crate) fn set_list(&mut self, key: &str, items: impl Iterator<Item = Value>) {
+        let items: Vec<_> = items.map(|item| format!("{INDENT}{INDENT}{}", indented(item, 2))).collect();
+        self.0.insert(key.to_owned(), format!("[\n{}\n{INDENT}]", items.join(",\n")));
+    }
+
+    /// The object as strax lays it out: keys sorted, and indented by four.
+    pub(crate) fn to_text(&self) -> String {
+        let line = |(key, value): (&String, &String)| format!("{INDENT}{}: {value}", Value::from(key.as_str()));
+        format!("{{\n{}\n}}", self.0.iter().map(line).collect::<Vec<_>>().join(",\n"))
+    }
+}
+
+/// The text of a value that lies `depth` levels deep.
+fn indented(mut value: Value, depth: usize) -> String {
+    value.sort_all_objects();
+    let widen = |line: &str| " ".repeat(line.len() - line.trim_start().len()) + line;
+    format!("{value:#}").lines().map(widen).collect::<Vec<_>>().join(&format!("\n{}", INDENT.repeat(depth)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_keep_their_text() {
+        let odd = r#"{"x": [NaN, -Infinity, 123456789012345678901234567890, "a\\", "}\", NaN"]}"#;
+        let (mut members, value) = parse(&format!(r#"{{"b:": {odd}, "a": -1}}"#)).unwrap();
+        assert_eq!(value["b:"]["x"][4], "}\", NaN");
+        members.set("a", vec![2]);
+        assert_eq!(members.to_text(), format!("{{\n    \"a\": [\n        2\n    ],\n    \"b:\": {odd}\n}}"));
+    }
+
+    #[test]
+    fn refuses_what_is_no_object() {
+        for text in ["", "[]", "{\"a\": NaNé}", "{\"a\": 1", &"{\"a\":".repeat(10_000)] {
+            assert!(parse(text).is_err());
+        }
+    }
+}

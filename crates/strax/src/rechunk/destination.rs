@@ -1,0 +1,58 @@
+//! Where a rechunked store goes, and the destinations that would put something at risk.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hyperslab_core::commit::resolve;
+use hyperslab_core::{Error, ErrorKind, Result};
+
+use crate::name::{METADATA, StoreName};
+use crate::{Store, is_store_name};
+
+/// `typed` if its last part is the store's name, and otherwise a folder of that name inside it.
+pub(super) fn folder_for(store: &Store, typed: &Path, overwrite: bool) -> Result<PathBuf> {
+    let resolved = resolve(typed)?;
+    let is_named = typed.file_name().or(resolved.file_name()) == Some(store.name.as_ref());
+    let folder = if is_named { typed.components().collect() } else { typed.join(&store.name) };
+    let resolved = resolve(&folder)?;
+    let refuse =
+        |kind, cause: &str| Err(Error::new(kind, format_args!("the destination {} {cause}", folder.display())));
+    if let Some(source) = store.local_folder().map(resolve).transpose()? {
+        let holds_file = |name: &String| resolve(&source.join(name)).is_ok_and(|file| file.starts_with(&resolved));
+        let mut names = store.metadata.chunks.iter().map(|chunk| &chunk.file).chain([&store.metadata_file]);
+        if resolved == source {
+            return refuse(
+                ErrorKind::InvalidArgument,
+                "is the source itself; to replace it, use --in-place or in_place=True",
+            );
+        } else if resolved.starts_with(&source) {
+            return refuse(ErrorKind::InvalidArgument, "lies inside the source");
+        } else if source.starts_with(&resolved) || (resolved.exists() && names.any(holds_file)) {
+            return refuse(ErrorKind::InvalidArgument, "holds the source, or files that it links to");
+        }
+    }
+    if resolved.parent().is_some_and(is_store) {
+        return refuse(ErrorKind::InvalidArgument, "lies inside another store");
+    }
+    match fs::read_dir(&resolved).is_ok_and(|mut members| members.next().is_some()) {
+        true if !holds_metadata(&resolved) => refuse(ErrorKind::AlreadyExists, "is a folder with other things in it"),
+        true if !overwrite => {
+            refuse(ErrorKind::AlreadyExists, "exists; to replace it, use --overwrite or overwrite=True")
+        }
+        _ => Ok(folder),
+    }
+}
+
+fn is_store(folder: &Path) -> bool {
+    let name = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_store_name(name));
+    name.and_then(StoreName::parse)
+        .is_some_and(|name| folder.join(name.prefix() + METADATA).exists() || folder.join("000000").exists())
+}
+
+fn holds_metadata(folder: &Path) -> bool {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| entry.file_name().to_string_lossy().ends_with(METADATA))
+}
