@@ -26,6 +26,8 @@ from ._errors import (
 )
 from ._group import Group
 from ._open import open
+from ._rechunk import rechunk
+from ._reports import StoreChunk, StoreReport
 from ._settings import configure, stats
 
 __version__ = _native.__version__
@@ -45,9 +47,12 @@ __all__ = [
     "NotFoundError",
     "OutOfMemoryError",
     "StorageError",
+    "StoreChunk",
+    "StoreReport",
     "UnsupportedError",
     "configure",
     "open",
+    "rechunk",
     "stats",
 ]
 

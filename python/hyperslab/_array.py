@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native
 from ._errors import ArgumentError
 from ._node import Node
+from ._quantities import Time, to_nanoseconds
 
 # Iterating reads about this many bytes at a time.
 _ITERATION_BYTES = 32 << 20
@@ -85,6 +86,18 @@ class Array(Node[_native.Array]):
         for name, column in zip(names, columns, strict=True):
             records[name] = column
         return records
+
+    def between(
+        self, start_ns: Time, end_ns: Time, fields: str | Iterable[str] | None = None, mode: str = "fully_contained"
+    ) -> NDArray[Any]:
+        """The rows of a strax store from `start_ns` up to `end_ns`.
+
+        Args:
+            fields: The fields to keep, in this order. Without it, all.
+            mode: As in strax: "fully_contained", "touching", or "skip" for all rows of the chunks in the range.
+        """
+        names = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
+        return self._handle.between(to_nanoseconds(start_ns, "start_ns"), to_nanoseconds(end_ns, "end_ns"), names, mode)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

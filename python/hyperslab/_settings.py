@@ -2,17 +2,18 @@
 
 from . import _native
 from ._errors import ArgumentError
+from ._quantities import Size, to_bytes
 
 
-def configure(*, threads: int | None = None, max_memory: int | None = None) -> dict[str, int]:
+def configure(*, threads: int | None = None, max_memory: Size | None = None) -> dict[str, int]:
     """Sets the threads and the memory budget for sources that are opened from now on, and returns both.
 
     The defaults are all cores and 1 GiB. The budget covers buffers and caches, not the results that you ask for.
     """
     if threads is not None and threads < 1:
         raise ArgumentError(f"threads must be at least 1, not {threads}")
-    threads, max_memory = _native.configure(threads, max_memory)
-    return {"threads": threads, "max_memory": max_memory}
+    threads, budget = _native.configure(threads, to_bytes(max_memory))
+    return {"threads": threads, "max_memory": budget}
 
 
 def stats() -> dict[str, int]:

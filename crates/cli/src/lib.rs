@@ -2,7 +2,10 @@
 
 mod info;
 mod read;
+mod rechunk;
+mod rechunker_flags;
 mod source;
+mod store_report;
 mod terminal;
 
 use std::ffi::OsString;
@@ -48,6 +51,7 @@ struct Common {
 enum Command {
     Info(info::Info),
     Read(read::Read),
+    Rechunk(rechunk::Rechunk),
 }
 
 /// What a subcommand works with.
@@ -58,7 +62,7 @@ struct Session {
 
 /// Runs the command. `arguments` start with the program's name. Returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let Arguments { command, common } = match Arguments::try_parse_from(arguments) {
+    let Arguments { command, common } = match Arguments::try_parse_from(arguments).and_then(Arguments::checked) {
         Ok(arguments) => arguments,
         Err(usage) => {
             let _ = usage.print();
@@ -84,11 +88,24 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
+impl Arguments {
+    /// Finds the wrong usage that the parser cannot.
+    fn checked(self) -> Result<Self, clap::Error> {
+        match &self.command {
+            Command::Rechunk(rechunk) if let Err(cause) = rechunk.places() => {
+                Err(clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, format!("{cause}\n")))
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
 impl Command {
     fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::Info(info) => info.run(session),
             Self::Read(read) => read.run(session),
+            Self::Rechunk(rechunk) => rechunk.run(session),
         }
     }
 }

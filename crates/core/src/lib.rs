@@ -9,7 +9,9 @@ pub mod context;
 pub mod engine;
 mod error;
 pub mod model;
+mod size;
 pub mod storage;
 
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result, ResultExt, did_you_mean};
+pub use size::parse_size;

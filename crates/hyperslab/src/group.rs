@@ -56,6 +56,14 @@ impl Node {
         }
     }
 
+    /// Where its source lies.
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::Group(group) => group.location(),
+            Self::Array(array) => array.location(),
+        }
+    }
+
     /// Its attributes.
     pub fn attrs(&self) -> Result<Attributes> {
         match self {

@@ -12,11 +12,13 @@
 //! ```
 
 mod array;
+mod between;
 mod field;
 mod group;
 mod index;
 mod open;
 mod output;
+mod rechunk;
 mod view;
 
 pub use array::Array;
@@ -25,9 +27,14 @@ pub use hyperslab_core::context::{Monitor, Stats, catch_panic};
 pub use hyperslab_core::model::{
     Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapItem, Number, Values, shape_text,
 };
+pub use hyperslab_core::parse_size;
+pub use hyperslab_core::storage::Location;
 pub use hyperslab_core::storage::close_idle_files;
 pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};
+pub use hyperslab_strax::{Compressor, DEFAULT_MIN_GAP, NewChunk, Report as StoreReport, Span, TimeMode};
 pub use index::Index;
 pub use open::{OpenOptions, open};
+pub use output::log_stores;
 pub use output::{Cell, Format, save_array, save_table, save_values};
+pub use rechunk::{RechunkOptions, Rechunked};

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use hyperslab_core::storage::{Location, Object};
 use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt, did_you_mean, model};
 
+use hyperslab_strax::{Archive, Store, is_store_name};
+
 use crate::{Node, StorageOptions};
 
 /// How a source is opened.
@@ -55,8 +57,20 @@ impl OpenOptions {
     }
 
     async fn detect(&self, location: &Location) -> Result<model::Node> {
+        // A web server may answer for a folder with a page, so a store's name is believed first.
+        if is_store_name(&location.file_name())
+            && let Some(root) = open_store(location).await?
+        {
+            return Ok(root);
+        }
         match location.open_unless_folder().await {
             Ok(Some(object)) => self.detect_file(location, &object).await,
+            found
+                if found.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
+                    && let Some(root) = open_store(location).await? =>
+            {
+                Ok(root)
+            }
             Ok(None) => Err(Error::invalid("this folder is no store and no scan that hyperslab knows")),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(with_suggestion(error, location).await),
             Err(error) => Err(error),
@@ -73,6 +87,9 @@ impl OpenOptions {
         let options = hyperslab_hdf5::Options { allow_outside: self.allow_outside };
         if let Some(root) = hyperslab_hdf5::open(location, object, &options).await? {
             return Ok(root);
+        }
+        if let Some(archive) = Archive::open(location, object).await? {
+            return Ok(model::Node::Group(Arc::new(archive)));
         }
         Err(unknown_format(&object.read_up_to(0, 64).await?))
     }
@@ -94,7 +111,14 @@ fn file_url_path(rest: &str) -> String {
     percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned()
 }
 
+async fn open_store(location: &Location) -> Result<Option<model::Node>> {
+    Ok(Store::open(location).await?.map(|store| model::Node::Array(Arc::new(store))))
+}
+
 async fn with_suggestion(error: Error, location: &Location) -> Error {
+    if location.local_path().is_some_and(hyperslab_core::commit::is_set_aside) {
+        return Error::new(ErrorKind::NotFound, "an interrupted rechunk has moved it aside; run that again to finish");
+    }
     let Some(folder) = location.parent().filter(|folder| folder.local_path().is_some()) else { return error };
     let entries = folder.list().await.unwrap_or_default();
     let suggestion = did_you_mean(&location.file_name(), entries.iter().map(|entry| entry.name.as_str()));

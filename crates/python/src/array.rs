@@ -61,6 +61,17 @@ impl Array {
         self.0.field(name).map(Self).or_raise(py)
     }
 
+    fn between<'py>(
+        &self,
+        py: Python<'py>,
+        start: i64,
+        end: i64,
+        fields: Option<Vec<String>>,
+        mode: &str,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        to_ndarray(py, call(py, || self.0.between(start..end, fields.as_deref(), mode.parse()?))?)
+    }
+
     /// Like NumPy, gives a scalar for an index that names one element and has no ellipsis.
     fn read<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index) = (key.py(), to_index(key)?);

@@ -7,6 +7,7 @@ mod group;
 mod index;
 mod numpy;
 mod open;
+mod rechunk;
 mod storage;
 
 use std::ffi::OsString;
@@ -32,6 +33,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(call::stats, module)?)?;
     module.add_function(wrap_pyfunction!(file_like::open_file_like, module)?)?;
     module.add_function(wrap_pyfunction!(open::open, module)?)?;
+    module.add_function(wrap_pyfunction!(rechunk::parse_size, module)?)?;
+    module.add_function(wrap_pyfunction!(rechunk::rechunk, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;
     Ok(())

@@ -4,6 +4,7 @@
 //! The chunks follow each other in time, and the rows are sorted by time.
 
 mod between;
+mod collection;
 mod compressor;
 mod create;
 mod files;
@@ -19,6 +20,7 @@ mod time;
 mod zip;
 
 pub use between::TimeMode;
+pub use collection::stores_in;
 pub use compressor::Compressor;
 pub use name::is_store_name;
 pub use rechunk::{DEFAULT_MIN_GAP, NewChunk, Report, Settings, rechunk_in_place};

@@ -26,9 +26,11 @@ impl<'a> StoreName<'a> {
     }
 }
 
-/// Whether `name` has the form `RUN-TYPE-HASH`, with a hash of letters and digits.
+/// Whether `name` has the form `RUN-TYPE-HASH` with a hash like strax's: ten letters and digits, or forty in 2018.
 pub fn is_store_name(name: &str) -> bool {
-    StoreName::parse(name).is_some_and(|name| name.hash.bytes().all(|letter| letter.is_ascii_alphanumeric()))
+    let is_hash =
+        |hash: &str| matches!(hash.len(), 10 | 40) && hash.bytes().all(|letter| letter.is_ascii_alphanumeric());
+    StoreName::parse(name).is_some_and(|name| is_hash(name.hash))
 }
 
 pub(crate) fn chunk_file(prefix: &str, number: u64) -> String {

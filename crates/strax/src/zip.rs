@@ -12,9 +12,9 @@ use hyperslab_core::model::{Attributes, Buffer, GroupNode, Node};
 use hyperslab_core::storage::{Location, Object, RangeReader};
 use hyperslab_core::{Error, Result, ResultExt};
 
+use crate::Store;
 use crate::files::{Files, in_memory};
-use crate::name::METADATA;
-use crate::{Store, is_store_name};
+use crate::name::{METADATA, StoreName};
 
 const END_LEN: usize = 22;
 const LOCATOR_LEN: usize = 20;
@@ -62,7 +62,7 @@ impl Archive {
             let mut parts = member.name.rsplit('/');
             // macOS adds a shadow of each file, in a folder of the same name.
             if let (Some(file), Some(store), false) = (parts.next(), parts.next(), member.name.starts_with("__MACOSX/"))
-                && is_store_name(store)
+                && StoreName::parse(store).is_some()
                 && stores.entry(store.to_owned()).or_default().insert(file.to_owned(), member.clone()).is_some()
             {
                 return Err(Error::corrupt(format_args!("the archive holds {store}/{file} twice")));

@@ -54,7 +54,7 @@ fn flatten<'a>(whole: Column<'a>, shape: &[u64], columns: &mut Vec<Column<'a>>) 
 }
 
 /// Spreadsheets run a cell that starts like a formula; an apostrophe makes it stay text.
-fn as_text(text: &str) -> Cow<'_, str> {
+pub(super) fn as_text(text: &str) -> Cow<'_, str> {
     let runs = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if runs { format!("'{text}").into() } else { text.into() }
 }

@@ -2,6 +2,7 @@
 
 mod csv;
 mod npy;
+mod store_log;
 
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -10,6 +11,8 @@ use hyperslab_core::commit::StagedFile;
 pub use hyperslab_core::model::Cell;
 use hyperslab_core::model::{Values, byte_len, shape_text};
 use hyperslab_core::{Context, Error, Result, ResultExt};
+
+pub use store_log::log_stores;
 
 use crate::{Array, Index};
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use hyperslab_core::commit::resolve;
 use hyperslab_core::{Error, ErrorKind, Result};
 
+use crate::Store;
 use crate::name::{METADATA, StoreName};
-use crate::{Store, is_store_name};
 
 /// `typed` if its last part is the store's name, and otherwise a folder of that name inside it.
 pub(super) fn folder_for(store: &Store, typed: &Path, overwrite: bool) -> Result<PathBuf> {
@@ -44,7 +44,7 @@ pub(super) fn folder_for(store: &Store, typed: &Path, overwrite: bool) -> Result
 }
 
 fn is_store(folder: &Path) -> bool {
-    let name = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_store_name(name));
+    let name = folder.file_name().and_then(|name| name.to_str());
     name.and_then(StoreName::parse)
         .is_some_and(|name| folder.join(name.prefix() + METADATA).exists() || folder.join("000000").exists())
 }

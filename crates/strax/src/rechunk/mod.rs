@@ -9,8 +9,9 @@ mod segments;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use hyperslab_core::commit::{Claim, Existing, Probe};
+use hyperslab_core::commit::{Claim, Existing, Probe, is_set_aside};
 use hyperslab_core::storage::Location;
 use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 
@@ -84,6 +85,8 @@ pub struct Report {
     pub compressor: Compressor,
     /// Its chunks.
     pub chunks: Vec<NewChunk>,
+    /// How long it took.
+    pub seconds: f64,
 }
 
 impl Report {
@@ -113,10 +116,15 @@ pub fn rechunk_in_place(location: &Location, settings: &Settings) -> Result<Repo
         let path = location.local_path().filter(|path| !is_zipped(path));
         let path =
             path.ok_or_else(|| Error::invalid("only a local folder can be rechunked in place; name a destination"))?;
+        if !(path.exists() || is_set_aside(path)) {
+            return Err(Error::new(ErrorKind::NotFound, "no such folder"));
+        }
         // The store is opened only under the lock, so that it is the one that gets replaced.
         let claim = (!settings.dry_run).then(|| Claim::new(path, settings.probe.clone())).transpose()?;
         let store = settings.context.wait(Store::open(location))?;
-        let store = store.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no strax store here"))?;
+        let store = store.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, "there is no strax store here, and nothing else can be rechunked in place")
+        })?;
         let job = Job::prepare(&store, settings, location.to_string().into())?;
         let chunk_files = store.filled().into_iter().map(|position| &store.metadata.chunks[position].file);
         let own: HashSet<&str> = chunk_files.chain([&store.metadata_file]).map(String::as_str).collect();
@@ -167,6 +175,7 @@ impl<'a> Job<'a> {
             destination,
             compressor,
             chunks: Vec::new(),
+            seconds: 0.0,
         };
         Ok(Self { store, settings, labels: Labels::of(store)?, report })
     }
@@ -174,8 +183,10 @@ impl<'a> Job<'a> {
     /// Without a claim it only plans. `is_kept` is given if a folder is replaced, and picks the members that carry over.
     fn run(&self, claim: Option<Claim>, is_kept: Option<&dyn Fn(&str) -> bool>) -> Result<Report> {
         let Self { store, settings, labels, .. } = self;
+        let began = Instant::now();
+        let report = |chunks| Report { chunks, seconds: began.elapsed().as_secs_f64(), ..self.report.clone() };
         let Some(claim) = claim else {
-            return Ok(Report { chunks: pipeline::run(store, settings, None, false)?.0, ..self.report.clone() });
+            return Ok(report(pipeline::run(store, settings, None, false)?.0));
         };
         let old_metadata = claim.destination().join(&store.metadata_file);
         let mut folder = claim.stage(if is_kept.is_some() { Existing::Replace } else { Existing::Refuse })?;
@@ -188,7 +199,7 @@ impl<'a> Job<'a> {
         folder.write(&metadata_file, describe::metadata_text(store, settings, labels, &chunks).as_bytes())?;
         is_kept.map_or(Ok(()), |is_kept| folder.keep_members(is_kept))?;
         folder.commit(|staged| self.check(staged, metadata_file, digest).at("the new copy"))?;
-        Ok(Report { chunks, ..self.report.clone() })
+        Ok(report(chunks))
     }
 
     /// Reads the staged store back: its metadata and file sizes, and every row if it is to replace something.

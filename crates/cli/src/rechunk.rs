@@ -1,0 +1,106 @@
+//! `hyperslab rechunk`.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use clap::Args;
+use hyperslab::{DEFAULT_MIN_GAP, Location, RechunkOptions, Rechunked, Result, parse_size};
+
+use crate::Session;
+use crate::rechunker_flags::RechunkerFlags;
+use crate::source::HowToOpen;
+use crate::store_report::{show_store, show_stores};
+
+/// Rewrite with other chunks or another compressor
+#[derive(Args)]
+#[command(
+    override_usage = "hyperslab rechunk [OPTIONS] <SOURCE>... <DEST>\n       hyperslab rechunk [OPTIONS] <SOURCE>... --in-place",
+    after_help = "Examples:
+  hyperslab rechunk data/012882-raw_records-z7q2d2ye2t new_data --target-size 20MB
+  hyperslab rechunk 'data/*-peaks-*' --in-place --target-size 200MB --compressor zstd"
+)]
+pub(crate) struct Rechunk {
+    /// Sources, then the destination. A folder, a zip archive or a pattern stands for the strax stores in it
+    #[arg(value_name = "PATH")]
+    paths: Vec<OsString>,
+    /// Replace each strax store, once its new copy is synced and verified
+    #[arg(long, conflicts_with_all = ["dest", "overwrite"])]
+    in_place: bool,
+    /// The most uncompressed bytes in a chunk, such as 20MB [default: a strax store keeps its boundaries]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "target_size_mb")]
+    target_size: Option<u64>,
+    /// For strax: zstd, lz4, blosc or bz2 [default: the source's]
+    #[arg(long, value_name = "NAME")]
+    compressor: Option<String>,
+    /// Cut a strax store only in gaps longer than this
+    #[arg(long, value_name = "NS", default_value_t = DEFAULT_MIN_GAP)]
+    min_gap: u64,
+    /// The memory budget of the whole job
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "1GiB")]
+    max_memory: u64,
+    /// Replace a store at the destination
+    #[arg(long)]
+    overwrite: bool,
+    /// Print the plan, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    how: HowToOpen,
+    #[command(flatten)]
+    flags: RechunkerFlags,
+}
+
+impl Rechunk {
+    /// The sources, and the destination unless they are replaced. The error is about wrong usage.
+    pub(crate) fn places(&self) -> Result<(Vec<&OsStr>, Option<&OsStr>), &'static str> {
+        let mut sources: Vec<&OsStr> = self.flags.source.iter().chain(&self.paths).map(OsString::as_os_str).collect();
+        let destination = self.flags.dest.as_deref().or_else(|| sources.pop_if(|_| !self.in_place));
+        // Otherwise a folder that was meant as the destination would have its stores rewritten.
+        let is_store = |path: &&OsStr| {
+            let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
+            name.split('-').count() == 3 && Path::new(path).is_dir()
+        };
+        match sources.len() {
+            0 if destination.is_some() && self.flags.dest.is_none() => {
+                Err("name a destination, or give --in-place to replace the source")
+            }
+            0 => Err("name a source"),
+            2.. if self.in_place && !sources.iter().all(is_store) => {
+                Err("--in-place takes no destination; give one folder or quoted pattern, or only stores")
+            }
+            _ => Ok((sources, destination)),
+        }
+    }
+
+    pub(crate) fn run(self, session: &Session) -> Result<()> {
+        let (sources, destination) = self.places().map_err(hyperslab::Error::invalid)?;
+        let mut open = self.how.options(session);
+        open.context = self.flags.limit_threads(open.context).with_memory(self.max_memory);
+        let options = RechunkOptions {
+            open,
+            target_size: self.flags.target_size(self.target_size),
+            compressor: self.compressor.clone(),
+            min_gap: self.min_gap,
+            overwrite: self.overwrite,
+            dry_run: self.dry_run,
+        };
+        let (mut locations, mut is_many) = (Vec::<Location>::new(), sources.len() > 1);
+        for source in sources {
+            let source = options.open.locate(source)?;
+            let stores = options.open.stores_in(&source)?;
+            is_many |= stores.is_some();
+            locations.extend(stores.unwrap_or_else(|| vec![source]));
+        }
+        if is_many {
+            let outcomes = options.rechunk_stores(&locations, destination)?;
+            let shown = show_stores(session, &locations, &outcomes, self.dry_run);
+            return self.flags.finish(session, &outcomes.iter().flatten().collect::<Vec<_>>(), self.dry_run).and(shown);
+        }
+        match options.rechunk_at(&locations[0], destination)? {
+            Rechunked::Store(report) => {
+                show_store(session, &report, self.dry_run)?;
+                self.flags.finish(session, &[&report], self.dry_run)
+            }
+        }
+    }
+}
