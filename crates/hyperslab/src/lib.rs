@@ -16,6 +16,7 @@ mod between;
 mod field;
 mod group;
 mod index;
+mod netcdf;
 mod open;
 mod output;
 mod rechunk;
@@ -25,7 +26,8 @@ pub use array::Array;
 pub use group::{Group, Node};
 pub use hyperslab_core::context::{Monitor, Stats, catch_panic};
 pub use hyperslab_core::model::{
-    Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapItem, Number, Values, shape_text,
+    Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapItem, NetcdfView, Number, Values, Variable,
+    shape_text,
 };
 pub use hyperslab_core::parse_size;
 pub use hyperslab_core::storage::Location;

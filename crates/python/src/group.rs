@@ -7,6 +7,9 @@ use crate::call::{call, exception};
 use crate::numpy::{Named, attributes};
 use crate::open::to_python;
 
+/// A name, the elements, the names of the axes, and the attributes.
+type Variable<'py> = (String, Array, Vec<String>, Named<'py>);
+
 #[pyclass(frozen, module = "hyperslab._native")]
 pub(crate) struct Group(pub hyperslab::Group);
 
@@ -32,6 +35,16 @@ impl Group {
 
     fn dimensions(&self, py: Python<'_>) -> PyResult<Vec<(String, u64, bool)>> {
         Ok(call(py, || self.0.dimensions())?.into_iter().map(|d| (d.name, d.len, d.unlimited)).collect())
+    }
+
+    /// The variables, the attributes, and the names of the unlimited dimensions.
+    fn netcdf_view<'py>(&self, py: Python<'py>) -> PyResult<(Vec<Variable<'py>>, Named<'py>, Vec<String>)> {
+        let view = call(py, || self.0.netcdf_view())?;
+        let variables =
+            view.variables.into_iter().map(|v| Ok((v.name, Array(v.array), v.dims, attributes(py, &v.attributes)?)));
+        let unlimited =
+            view.dimensions.into_iter().filter(|dimension| dimension.unlimited).map(|dimension| dimension.name);
+        Ok((variables.collect::<PyResult<_>>()?, attributes(py, &view.attributes)?, unlimited.collect()))
     }
 
     fn get<'py>(&self, py: Python<'py>, path: &str) -> PyResult<Bound<'py, PyAny>> {

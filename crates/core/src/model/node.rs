@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt, ready};
 
-use super::{Buffer, DataType, Piece, Selection, Values};
+use super::{Buffer, DataType, NetcdfView, Piece, Selection, Values};
 use crate::Result;
 
 /// A member of a group, or a whole source.
@@ -115,6 +115,11 @@ pub trait GroupNode: Any + Send + Sync {
     /// The dimensions that it defines.
     fn dimensions(&self) -> BoxFuture<'_, Result<Vec<Dimension>>> {
         ready(Ok(Vec::new())).boxed()
+    }
+
+    /// The group as netCDF-C would show it.
+    fn netcdf_view(&self) -> BoxFuture<'_, Result<NetcdfView>> {
+        NetcdfView::of_members(self).boxed()
     }
 
     /// Equal for two paths to one group, in formats that have links. It is how a walk notices a cycle.
