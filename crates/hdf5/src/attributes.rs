@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 use hyperslab_core::model::{Attribute, Attributes};
-use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
+use hyperslab_core::{Result, ResultExt};
 
 use crate::cache::Weigh;
 use crate::cursor::{before_nul, name_text};
 use crate::element::{Dialect, Element, Origins};
 use crate::entity::Entity;
+use crate::faults::unless_transient;
 use crate::file::File;
 use crate::links::indexed;
 use crate::message::dataspace::Dataspace;
@@ -80,16 +81,20 @@ impl StoredAttributes {
         self.0.iter().find(|attribute| attribute.name == name)
     }
 
-    /// The values of those that are `shown`.
-    pub async fn values(&self, entity: &Entity, dialect: Dialect, shown: impl Fn(&str) -> bool) -> Result<Attributes> {
-        let wanted: Vec<_> = self.0.iter().filter(|attribute| shown(&attribute.name)).collect();
-        let values = join_all(wanted.iter().map(|attribute| attribute.value(entity, dialect))).await;
-        let named = wanted.iter().zip(values).map(|(attribute, value)| match value {
-            // These say nothing about the attribute, and a second try may succeed.
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) => Err(error),
-            value => Ok((attribute.name.clone(), value.at(&entity.file.object))),
+    /// The `value` of each that is `shown` and has one.
+    pub async fn values<'a, F: Future<Output = Result<Option<Attribute>>>>(
+        &'a self,
+        entity: &Entity,
+        shown: impl Fn(&StoredAttribute) -> bool,
+        value: impl Fn(&'a StoredAttribute) -> F,
+    ) -> Result<Attributes> {
+        let wanted: Vec<_> = self.0.iter().filter(|attribute| shown(attribute)).collect();
+        let values = join_all(wanted.iter().map(|attribute| value(attribute))).await;
+        let named = wanted.iter().zip(values).filter_map(|(attribute, value)| {
+            let value = value.transpose()?.at(&entity.file.object);
+            Some(unless_transient(value).map(|value| (attribute.name.clone(), value)))
         });
-        named.collect::<Result<_, Error>>()
+        named.collect()
     }
 }
 

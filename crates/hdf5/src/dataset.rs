@@ -13,7 +13,9 @@ use crate::cursor::damaged;
 use crate::element::{Dialect, Element, Origins};
 use crate::entity::Entity;
 use crate::external::ExternalFiles;
+use crate::faults::unless_transient;
 use crate::filter::Pipeline;
+use crate::mapped::{Mapped, Nesting};
 use crate::message::dataspace::Dataspace;
 use crate::message::datatype::Datatype;
 use crate::message::fill::Fill;
@@ -41,6 +43,7 @@ enum Storage {
     Contiguous { address: u64, len: Option<u64> },
     Chunked(Chunks),
     External(ExternalFiles),
+    Mapped(Mapped),
 }
 
 impl Entity {
@@ -49,7 +52,16 @@ impl Entity {
         content.ok_or_else(|| damaged("dataset", format_args!("it has no {what}")))
     }
 
-    pub async fn dataspace(&self) -> Result<Dataspace> {
+    /// The dataspace with the shape that readers see, which for a virtual dataset depends on its sources.
+    pub async fn current_dataspace(&self) -> Result<Dataspace> {
+        let mut dataspace = self.dataspace().await?;
+        if let Ok(Layout::Virtual { .. }) = self.layout().await {
+            dataspace.shape = Box::pin(Dataset::open(self.clone(), Dialect::H5py)).await?.info.shape;
+        }
+        Ok(dataspace)
+    }
+
+    async fn dataspace(&self) -> Result<Dataspace> {
         Dataspace::parse(&self.required(kind::DATASPACE, "dataspace").await?, self.file.widths())
     }
 
@@ -72,7 +84,12 @@ impl Entity {
 
 impl Dataset {
     pub async fn open(entity: Entity, dialect: Dialect) -> Result<Self> {
-        let dataspace = entity.dataspace().await?;
+        Self::open_nested(entity, dialect, None).await
+    }
+
+    /// `nesting` is given to the sources of a virtual dataset.
+    pub async fn open_nested(entity: Entity, dialect: Dialect, nesting: Option<Nesting>) -> Result<Self> {
+        let mut dataspace = entity.dataspace().await?;
         let layout = entity.layout().await;
         let chunks = match &layout {
             Ok(Layout::Chunked(chunking)) if chunking.shape.len() == dataspace.lens().len() => {
@@ -82,7 +99,13 @@ impl Dataset {
         };
         let element = entity.datatype().await.and_then(|datatype| Element::new(&datatype, dialect));
         let dtype = element.clone().map(|element| element.dtype).at(&entity.file.object);
-        let content = async { Content::read(&entity, element?, layout?, &dataspace).await }.await;
+        let content = async {
+            let element = element?;
+            let storage =
+                Storage::open(&entity, layout?, &mut dataspace, element.stored_size, dialect, nesting).await?;
+            Ok(Content { conversion: element.conversion(), element, fill: entity.fill().await?, storage })
+        };
+        let content = unless_transient(content.await)?;
         Ok(Self { info: ArrayInfo { dtype, shape: dataspace.shape, chunks }, entity, content })
     }
 
@@ -121,6 +144,7 @@ impl Dataset {
             }
             Storage::Chunked(chunks) => chunks.pieces(file, selection, conversion, || content.unwritten()).await,
             Storage::External(files) => files.pieces(file, (shape, size), selection, conversion).boxed().await,
+            Storage::Mapped(mapped) => mapped.pieces(selection, &content.element, || content.unwritten()).boxed().await,
         }
     }
 }
@@ -134,22 +158,41 @@ fn check_room(shape: &[u64], size: usize, stored: Option<u64>) -> Result<()> {
     }
 }
 
-impl Content {
-    async fn read(entity: &Entity, element: Element, layout: Layout, dataspace: &Dataspace) -> Result<Self> {
+impl Storage {
+    async fn open(
+        entity: &Entity,
+        layout: Layout,
+        dataspace: &mut Dataspace,
+        element_len: usize,
+        dialect: Dialect,
+        nesting: Option<Nesting>,
+    ) -> Result<Self> {
         let (file, header) = (&entity.file, &entity.header);
-        let storage = match (layout, header.find(kind::EXTERNAL_FILES)) {
-            (Layout::Compact(bytes), _) => Storage::Compact(bytes),
-            (Layout::Contiguous { .. }, Some(files)) => Storage::External(ExternalFiles::parse(file, &files.body)?),
-            (Layout::Contiguous { address: Some(address), len }, _) => Storage::Contiguous { address, len },
-            (Layout::Contiguous { .. }, _) => Storage::Unwritten,
+        Ok(match (layout, header.find(kind::EXTERNAL_FILES)) {
+            (Layout::Compact(bytes), _) => Self::Compact(bytes),
+            (Layout::Contiguous { .. }, Some(files)) => Self::External(ExternalFiles::parse(file, &files.body)?),
+            (Layout::Contiguous { address: Some(address), len }, _) => Self::Contiguous { address, len },
+            (Layout::Contiguous { .. }, _) => Self::Unwritten,
             (Layout::Chunked(chunking), _) => {
                 let filters = header.content(file, kind::FILTERS).await?;
                 let filters = filters.as_deref().map(Pipeline::parse).transpose()?.unwrap_or_default();
-                Storage::Chunked(Chunks::new(chunking, dataspace, element.stored_size, filters)?)
+                Self::Chunked(Chunks::new(chunking, dataspace, element_len, filters)?)
             }
-            (Layout::Virtual { .. }, _) => return Err(Error::unsupported("virtual datasets")),
-        };
-        Ok(Self { conversion: element.conversion(), element, fill: entity.fill().await?, storage })
+            (Layout::Virtual { collection, number }, _) => {
+                let list = collection.map(|collection| (collection, number));
+                Self::Mapped(Box::pin(Mapped::open(entity, list, dataspace, dialect, nesting)).await?)
+            }
+        })
+    }
+}
+
+impl Content {
+    pub fn mapped(&self) -> Option<&Mapped> {
+        if let Storage::Mapped(mapped) = &self.storage { Some(mapped) } else { None }
+    }
+
+    pub fn declares_fill(&self) -> bool {
+        self.fill.value.is_some()
     }
 
     /// The stored form of the declared fill value, or of zero.
@@ -163,9 +206,14 @@ impl Content {
 
     /// What pieces deliver where nothing was written.
     fn unwritten(&self) -> Result<Bytes> {
-        let stored = self.stored_fill(!self.fill.is_never_written)?;
+        self.delivered_fill(!self.fill.is_never_written || self.mapped().is_some())
+    }
+
+    /// The declared fill value, or zero, as pieces deliver it.
+    pub fn delivered_fill(&self, is_declared: bool) -> Result<Bytes> {
+        let stored = self.stored_fill(is_declared)?;
         if self.element.dtype.has_slots() {
-            return Ok(stored);
+            return Ok(self.mapped().map_or_else(|| stored.clone(), |mapped| mapped.with_own_origin(&stored)));
         }
         let mut converted = Buffer::zeroed(self.element.dtype.size() as u64)?;
         self.element.convert(&stored, &mut converted)?;
@@ -186,6 +234,10 @@ impl ArrayNode for Dataset {
         netcdf::shown_attributes(&self.entity).boxed()
     }
 
+    fn dims(&self) -> BoxFuture<'_, Result<Option<Vec<String>>>> {
+        netcdf::axis_names(&self.entity, self.shape().len()).boxed()
+    }
+
     fn fill_value(&self) -> BoxFuture<'_, Result<Option<Values>>> {
         async {
             let content = self.content()?;
@@ -195,10 +247,18 @@ impl ArrayNode for Dataset {
     }
 
     fn unresolved_size(&self) -> usize {
-        self.content.as_ref().map_or(0, |content| content.element.stored_size)
+        self.content
+            .as_ref()
+            .map_or(0, |content| content.element.stored_size + content.mapped().map_or(0, |_| size_of::<u64>()))
     }
 
     fn resolve(&self, gathered: Buffer, shape: Vec<u64>) -> BoxFuture<'_, Result<Values>> {
-        async move { self.content()?.element.values(Origins::One(&self.entity), &gathered, shape).await }.boxed()
+        async move {
+            let content = self.content()?;
+            let numbered = content.mapped().map(Mapped::origins);
+            let origins = numbered.as_deref().map_or(Origins::One(&self.entity), Origins::Numbered);
+            content.element.values(origins, &gathered, shape).await
+        }
+        .boxed()
     }
 }

@@ -105,6 +105,12 @@ impl Entity {
         self.follow_counting(link, &mut 0).await
     }
 
+    /// What the link of that name in this group leads to.
+    pub async fn at_member(&self, name: &str) -> Result<Option<Self>> {
+        let Some(link) = self.link(name).await? else { return Ok(None) };
+        self.follow(&link).await
+    }
+
     /// What lies at a path from this group, or from the root if it is absolute.
     pub async fn at_path(&self, path: &str) -> Result<Option<Self>> {
         self.at_path_counting(path, &mut 0).await

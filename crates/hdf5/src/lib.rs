@@ -12,16 +12,20 @@ mod dataset;
 mod element;
 mod entity;
 mod external;
+mod faults;
 mod file;
 mod filter;
 mod group;
 mod limits;
 mod links;
+mod mapped;
 mod message;
 mod neighbours;
 mod netcdf;
 mod paths;
 mod structure;
+
+use std::sync::Arc;
 
 use hyperslab_core::model::Node;
 use hyperslab_core::storage::{Location, Object};
@@ -37,6 +41,9 @@ pub struct Options {
 /// The root group of the file `object`, which lies at `location`, or `None` if it has no HDF5 signature.
 pub async fn open(location: &Location, object: &Object, options: &Options) -> Result<Option<Node>> {
     let Some(file) = file::File::open(location, object, options).await? else { return Ok(None) };
-    let root = async { group::node_of(entity::Entity::root(&file).await?).await }.await.at(object)?;
-    root.map(Some).ok_or_else(|| cursor::damaged("root group", "it is no group").at(object))
+    let root = entity::Entity::root(&file).await.at(object)?;
+    if !root.is_group() {
+        return Err(cursor::damaged("root group", "it is no group").at(object));
+    }
+    Ok(Some(Node::Group(Arc::new(group::Group::root(root)))))
 }

@@ -21,6 +21,14 @@ pub const EXPANSION: u64 = 100_000;
 pub const ANY_EXPANSION_LEN: u64 = 256 << 20;
 /// Chunks looked up for one selection.
 pub const CHUNKS: u64 = 1 << 25;
+/// Virtual datasets whose sources are virtual.
+pub const VIRTUAL_DEPTH: u64 = 8;
+/// Mappings of one virtual dataset, and parts of one mapping.
+pub const MAPPINGS: u64 = 1 << 22;
+/// Bytes of the file name and the path of a source.
+pub const NAME_LEN: u64 = 8192;
+/// Paths to groups that are followed to find NetCDF's dimensions. netCDF-C itself opens half as many.
+pub const NETCDF_GROUPS: u64 = 1 << 16;
 
 pub fn check(what: impl Display, found: u64, limit: u64) -> Result<()> {
     if found > limit {

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use futures::future::{join_all, try_join_all};
-use hyperslab_core::{Error, ErrorKind, Result};
+use hyperslab_core::{Error, Result};
 
 use crate::cache::Weigh;
 use crate::entity::Entity;
+use crate::faults::unless_unreadable;
 use crate::message::link::Target;
 
 /// A shortest path to every object that has one.
@@ -57,12 +58,4 @@ async fn all_paths(root: &Entity) -> Result<AllPaths> {
         groups = children.filter(|child| child.as_ref().map_or(true, Entity::is_group)).collect::<Result<_>>()?;
     }
     Ok(AllPaths(paths))
-}
-
-/// `None` for a fault of one object, which must not hide the others. A failing disk or network stays an error.
-pub fn unless_unreadable<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported) => Ok(None),
-        result => result.map(Some),
-    }
 }

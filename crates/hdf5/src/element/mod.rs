@@ -19,19 +19,19 @@ pub enum Dialect {
     H5py,
     /// As h5py, but a string of one byte is a NetCDF `char`, which stays a byte.
     Characters,
-    /// Enums and compounds are never booleans or complex numbers, and text keeps its padding.
+    /// Enums and compounds are never booleans or complex numbers, and text ends at its first NUL and keeps its spaces.
     NetcdfC,
 }
 
 /// A type for callers, and the way there from the stored one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Element {
     pub dtype: DataType,
     pub stored_size: usize,
     step: Step,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Step {
     Copy,
     /// Reverses each word of this size.
@@ -50,7 +50,7 @@ enum Step {
 }
 
 /// A member of a compound, with its offsets before and after.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Part {
     from: usize,
     to: usize,
@@ -58,7 +58,7 @@ struct Part {
 }
 
 /// An element that only says where its content is.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Slot {
     Text,
     Sequence(Box<Element>),
@@ -73,11 +73,9 @@ impl Element {
             Class::Float(float) => float::nearest(*float, size)?,
             Class::Time => return Err(Error::unsupported("the time datatype")),
             Class::Text(_) if size == 1 && dialect != Dialect::H5py => (DataType::Bytes(1), Step::Copy),
-            Class::Text(padding) => {
-                let is_clean = *padding == Padding::Nuls || (*padding == Padding::Terminated && size == 1);
-                let step = if is_clean || dialect == Dialect::NetcdfC { Step::Copy } else { Step::Text(*padding) };
-                (DataType::Text(size), step)
-            }
+            Class::Text(_) if dialect == Dialect::NetcdfC => (DataType::Text(size), Step::Text(Padding::Terminated)),
+            Class::Text(Padding::Nuls) => (DataType::Text(size), Step::Copy),
+            Class::Text(padding) => (DataType::Text(size), Step::Text(*padding)),
             // h5py keeps NumPy's times, and whatever else HDF5 has no class for, under such a tag.
             Class::Opaque { tag } => match tag.strip_prefix("NUMPY:").map(DataType::from_code) {
                 Some(Ok((dtype, order))) if dtype.size() == size => ordered(dtype, order),

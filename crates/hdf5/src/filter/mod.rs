@@ -1,12 +1,17 @@
 //! The filter pipeline of a dataset, as a chain of codecs.
 
+mod blocks;
+mod borrowed;
+
 use std::sync::Arc;
 
-use hyperslab_core::codec::{Chain, Codec, Deflate, Fletcher32, Shuffle};
+use hyperslab_core::codec::{Blosc, Bzip2, Chain, Codec, Deflate, Fletcher32, Shuffle, Zstd};
 use hyperslab_core::{Error, Result};
 
-use crate::cursor::{Cursor, Widths, before_nul, name_text};
+use crate::cursor::{Cursor, Widths, before_nul, damaged, name_text};
 use crate::limits;
+use blocks::{Bitshuffle, Lz4};
+use borrowed::Borrowed;
 
 const WHAT: &str = "filter pipeline";
 
@@ -59,9 +64,23 @@ fn codec(id: u16, name: &[u8], parameters: Vec<u32>) -> Result<Option<Arc<dyn Co
         2 => match parameters[..] {
             [0 | 1, ..] => return Ok(None),
             [width, ..] => Arc::new(Shuffle(width as usize)),
-            [] => return Err(crate::cursor::damaged(WHAT, "the shuffle has no element size")),
+            [] => return Err(damaged(WHAT, "the shuffle has no element size")),
         },
         3 => Arc::new(Fletcher32),
-        _ => return Err(Error::unsupported(format_args!("filter {id} {:?}", name_text(name)))),
+        4..=6 | 32000 => Arc::new(Borrowed::new(id, parameters)),
+        307 => Arc::new(Bzip2),
+        32001 => Arc::new(Blosc),
+        32004 => Arc::new(Lz4),
+        32008 => Arc::new(Bitshuffle::new(&parameters)?),
+        32015 => Arc::new(Zstd),
+        // BitGroom and Granular BitRound only round what is written.
+        32022 | 32023 => return Ok(None),
+        _ => {
+            let name = name_text(name);
+            return Err(Error::unsupported(format_args!(
+                "filter {id} {:?}",
+                name.split(';').next().unwrap_or_default()
+            )));
+        }
     }))
 }

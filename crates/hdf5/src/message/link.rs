@@ -25,6 +25,10 @@ pub enum Target {
 }
 
 impl Link {
+    pub fn is_hard(&self) -> bool {
+        matches!(self.target, Target::Hard(_))
+    }
+
     pub fn parse(bytes: &[u8], widths: Widths) -> Result<Self> {
         let mut cursor = Cursor::new(bytes, widths, "link");
         cursor.version(1..=1)?;

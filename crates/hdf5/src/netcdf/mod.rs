@@ -1,16 +1,24 @@
 //! NetCDF-4's conventions on top of HDF5: what is bookkeeping, and what it means.
 
-use futures::future::try_join_all;
+mod dimensions;
+mod resized;
+mod survey;
+mod view;
+
+use futures::future::{TryFutureExt, try_join_all};
 use hyperslab_core::Result;
 use hyperslab_core::model::Attributes;
+
+pub use dimensions::axis_names;
+pub use view::view;
 
 use crate::attributes::StoredAttributes;
 use crate::element::Dialect;
 use crate::entity::Entity;
+use crate::faults::unless_unreadable;
 use crate::message::datatype::{Class, Datatype};
 use crate::message::layout::{Chunking, Layout};
 use crate::message::link::{Link, Target};
-use crate::paths::unless_unreadable;
 
 /// Attributes that only NetCDF's libraries write.
 const MARKS: [&str; 4] = ["_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"];
@@ -47,7 +55,8 @@ pub async fn dialect(dataset: &Entity) -> Result<Dialect> {
 pub async fn shown_attributes(entity: &Entity) -> Result<Attributes> {
     let stored = StoredAttributes::read(entity).await?;
     let hides_ties = TIES.iter().any(|name| stored.get(name).is_some()) && is_netcdf(entity).await?;
-    stored.values(entity, Dialect::H5py, |name| !(MARKS.contains(&name) || (hides_ties && TIES.contains(&name)))).await
+    let is_hidden = |name: &str| MARKS.contains(&name) || (hides_ties && TIES.contains(&name));
+    stored.values(entity, |one| !is_hidden(&one.name), |one| one.value(entity, Dialect::H5py).map_ok(Some)).await
 }
 
 async fn is_only_dimension(entity: &Entity) -> Result<bool> {
@@ -85,9 +94,8 @@ pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
 
 /// The member of that name. A dimension gives way to the variable that shares its name.
 pub async fn shown_member(group: &Entity, name: &str) -> Result<Option<Entity>> {
-    let Some(link) = group.link(name).await? else { return Ok(None) };
-    match group.follow(&link).await? {
-        Some(member) if is_only_dimension(&member).await? => group.at_path(&format!("{NOT_COORDINATE}{name}")).await,
+    match group.at_member(name).await? {
+        Some(member) if is_only_dimension(&member).await? => group.at_member(&format!("{NOT_COORDINATE}{name}")).await,
         member => Ok(member),
     }
 }

@@ -1,0 +1,216 @@
+//! What netCDF-C learns from the members of one group: its dimensions, and what each variable says of its axes.
+
+use std::sync::Arc;
+
+use futures::future::{try_join, try_join_all};
+use hyperslab_core::model::Attribute;
+use hyperslab_core::{ErrorKind, Result};
+
+use super::{NO_VARIABLE, NOT_COORDINATE};
+use crate::attributes::StoredAttributes;
+use crate::cache::Weigh;
+use crate::cursor::before_nul;
+use crate::element::{Dialect, addresses};
+use crate::entity::Entity;
+use crate::faults::unless_unreadable;
+use crate::message::datatype::{Class, Datatype};
+use crate::message::link::Link;
+
+#[derive(Default)]
+pub struct Survey {
+    /// The dimension scales, and then the phony dimensions.
+    pub dimensions: Vec<Dimension>,
+    pub variables: Vec<Variable>,
+    /// The names of the members that are groups.
+    pub groups: Vec<String>,
+}
+
+pub struct Dimension {
+    /// `None` for a phony dimension.
+    pub scale: Option<Scale>,
+    pub len: u64,
+    pub unlimited: bool,
+}
+
+pub struct Scale {
+    pub name: String,
+    pub identity: (u64, u64),
+    pub id: Option<i64>,
+}
+
+pub struct Variable {
+    pub link: String,
+    pub shape: Vec<u64>,
+    pub axes: Vec<Axis>,
+}
+
+/// How an axis names its dimension.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Axis {
+    /// By its place in the same survey.
+    Own(usize),
+    Id(i64),
+    /// By the identity of its scale.
+    Scale((u64, u64)),
+    Unknown,
+}
+
+/// What a dataset's attributes say about dimensions.
+#[derive(Default)]
+pub struct Ties {
+    pub is_scale: bool,
+    is_only_dimension: bool,
+    id: Option<i64>,
+    /// The dimension id of each axis.
+    pub ids: Option<Vec<i64>>,
+    /// The address of each axis' scale. Of several, netCDF-C takes the last.
+    pub scales: Option<Vec<Option<u64>>>,
+}
+
+struct Member {
+    identity: (u64, u64),
+    shape: Vec<u64>,
+    unlimited: Vec<bool>,
+    is_variable: bool,
+    ties: Ties,
+}
+
+enum Kind {
+    Group,
+    Dataset(Member),
+    Other,
+}
+
+impl Weigh for Survey {
+    fn weight(&self) -> usize {
+        200 * (self.dimensions.len() + self.variables.len() + self.groups.len())
+    }
+}
+
+impl Variable {
+    pub fn name(&self) -> &str {
+        self.link.strip_prefix(NOT_COORDINATE).filter(|name| !name.is_empty()).unwrap_or(&self.link)
+    }
+}
+
+impl Ties {
+    pub async fn read(dataset: &Entity, rank: usize) -> Result<Self> {
+        let Some(all) = unless_unreadable(StoredAttributes::read(dataset).await)? else { return Ok(Self::default()) };
+        let integers = async |name: &str| {
+            let Some(attribute) = all.get(name) else { return Ok(None) };
+            let Attribute::Values(values) = attribute.value(dataset, Dialect::H5py).await? else { return Ok(None) };
+            Ok(values.to_f64().map(|ids| ids.into_iter().map(|id| id as i64).collect::<Vec<_>>()))
+        };
+        let scales = async {
+            let Some(list) = all.get("DIMENSION_LIST") else { return Ok(None) };
+            let scales = addresses(&dataset.file, &list.datatype(&dataset.file).await?, &list.data, rank).await?;
+            Ok(scales.map(|scales| scales.into_iter().map(|attached| attached.last().copied()).collect::<Vec<_>>()))
+        };
+        let is_scale = rank > 0 && all.get("CLASS").is_some_and(|class| before_nul(&class.data) == b"DIMENSION_SCALE");
+        let id = unless_unreadable(integers("_Netcdf4Dimid").await)?.flatten();
+        Ok(Self {
+            is_scale,
+            is_only_dimension: is_scale && all.get("NAME").is_some_and(|name| name.data.starts_with(NO_VARIABLE)),
+            id: id.and_then(|id| id.first().copied()).filter(|id| *id >= 0),
+            ids: unless_unreadable(integers("_Netcdf4Coordinates").await)?.flatten().filter(|ids| ids.len() == rank),
+            scales: unless_unreadable(scales.await)?.flatten().filter(|scales| scales.len() == rank),
+        })
+    }
+}
+
+impl Survey {
+    pub async fn read(group: &Entity) -> Result<Arc<Self>> {
+        group.file.cached(group.address, 0, Self::load(group)).await
+    }
+
+    async fn load(group: &Entity) -> Result<Self> {
+        let Some(links) = unless_unreadable(group.links().await)? else { return Ok(Self::default()) };
+        let kinds = try_join_all(links.all.iter().map(|link| kind_of(group, link))).await?;
+        let (mut survey, mut datasets) = (Self::default(), Vec::new());
+        for (link, kind) in links.all.iter().zip(kinds) {
+            match kind {
+                Kind::Group => survey.groups.push(link.name.clone()),
+                Kind::Dataset(member) => {
+                    datasets.push((link.name.clone(), survey.add_scale(&link.name, &member), member))
+                }
+                Kind::Other => {}
+            }
+        }
+        for (link, own, member) in datasets.into_iter().filter(|dataset| dataset.2.is_variable) {
+            let axes = survey.axes_of(&member, own);
+            survey.variables.push(Variable { link, shape: member.shape, axes });
+        }
+        Ok(survey)
+    }
+
+    /// The place of the dimension that a dataset stands for, if it is a scale.
+    fn add_scale(&mut self, name: &str, member: &Member) -> Option<usize> {
+        member.ties.is_scale.then(|| {
+            let scale = Scale { name: name.to_owned(), identity: member.identity, id: member.ties.id };
+            let len = if member.ties.is_only_dimension && member.unlimited[0] { 0 } else { member.shape[0] };
+            self.add(Some(scale), len, member.unlimited[0])
+        })
+    }
+
+    fn add(&mut self, scale: Option<Scale>, len: u64, unlimited: bool) -> usize {
+        // To netCDF-C a length of zero means unlimited.
+        self.dimensions.push(Dimension { scale, len, unlimited: unlimited || len == 0 });
+        self.dimensions.len() - 1
+    }
+
+    fn axes_of(&mut self, member: &Member, own: Option<usize>) -> Vec<Axis> {
+        let rank = member.shape.len();
+        match (own, &member.ties.ids, &member.ties.scales) {
+            (Some(own), ..) if rank == 1 => vec![Axis::Own(own)],
+            (_, Some(ids), _) => ids.iter().copied().map(Axis::Id).collect(),
+            (Some(own), ..) => (0..rank).map(|k| if k == 0 { Axis::Own(own) } else { Axis::Unknown }).collect(),
+            (.., Some(scales)) if scales.first().is_some_and(Option::is_some) => scales
+                .iter()
+                .map(|scale| scale.map_or(Axis::Unknown, |at| Axis::Scale((member.identity.0, at))))
+                .collect(),
+            // An axis takes the first dimension of this group that fits it and that its array does not have yet.
+            _ => member.shape.iter().zip(&member.unlimited).fold(Vec::new(), |mut axes, (&len, &unlimited)| {
+                let fits = |n: &usize| (self.dimensions[*n].len, self.dimensions[*n].unlimited) == (len, unlimited);
+                let known = (0..self.dimensions.len()).filter(fits).find(|n| !axes.contains(&Axis::Own(*n)));
+                axes.push(Axis::Own(known.unwrap_or_else(|| self.add(None, len, unlimited))));
+                axes
+            }),
+        }
+    }
+}
+
+/// What cannot be opened is passed over, so that it does not hide the rest of its group.
+async fn kind_of(group: &Entity, link: &Link) -> Result<Kind> {
+    let inspect = async {
+        let Some(entity) = group.follow(link).await? else { return Ok(Kind::Other) };
+        if !entity.is_dataset() {
+            return Ok(if entity.is_group() { Kind::Group } else { Kind::Other });
+        }
+        let dataspace = entity.current_dataspace().await?;
+        let Some(shape) = dataspace.shape else { return Ok(Kind::Other) };
+        let datatype = async { unless_unreadable(entity.datatype().await) };
+        let (ties, datatype) = try_join(Ties::read(&entity, shape.len()), datatype).await?;
+        let is_variable = !ties.is_only_dimension && datatype.as_ref().is_none_or(has_netcdf_type);
+        let unlimited = dataspace.max_shape.iter().map(Option::is_none).collect();
+        Ok(Kind::Dataset(Member { identity: entity.identity(), shape, unlimited, is_variable, ties }))
+    };
+    match unless_unreadable::<Kind>(inspect.await) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) && !link.is_hard() => {
+            Ok(Kind::Other)
+        }
+        kind => Ok(kind?.unwrap_or(Kind::Other)),
+    }
+}
+
+/// netCDF-C passes over variables and attributes of other types.
+pub fn has_netcdf_type(datatype: &Datatype) -> bool {
+    match &datatype.class {
+        Class::Reference(_) | Class::BitField(_) | Class::Time | Class::Array { .. } | Class::Complex(_) => false,
+        Class::VarSequence(base) => has_netcdf_type(base),
+        Class::Compound(members) => members.iter().all(|member| match &member.datatype.class {
+            Class::Array { base, .. } => has_netcdf_type(base),
+            _ => has_netcdf_type(&member.datatype),
+        }),
+        _ => true,
+    }
+}

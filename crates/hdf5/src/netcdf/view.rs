@@ -1,0 +1,69 @@
+//! Any HDF5 group as netCDF-C shows it.
+
+use std::sync::Arc;
+
+use futures::future::{try_join, try_join_all, try_join3};
+use hyperslab_core::model::{ArrayNode, Attribute, Attributes, DataType, NetcdfView, Values, Variable};
+use hyperslab_core::{Error, Result};
+
+use super::resized::Resized;
+use super::survey::{self, Survey, has_netcdf_type};
+use super::{MARKS, TIES};
+use crate::attributes::{StoredAttribute, StoredAttributes};
+use crate::dataset::Dataset;
+use crate::element::Dialect;
+use crate::entity::Entity;
+use crate::group::Group;
+use crate::message::datatype::Class;
+
+/// The other names that netCDF-C keeps for itself.
+const RESERVED: [&str; 7] =
+    ["CLASS", "NAME", "_ARRAY_DIMENSIONS", "_Codecs", "_Format", "_IsNetcdf4", "_SuperblockVersion"];
+
+pub async fn view(group: &Group) -> Result<NetcdfView> {
+    let members = async {
+        group.entity.links().await?;
+        let survey = Survey::read(&group.entity).await?;
+        let variables = try_join_all(survey.variables.iter().map(|surveyed| variable(group, surveyed)));
+        let dimensions = try_join_all((0..survey.dimensions.len()).map(|place| group.dimension(&survey, place)));
+        try_join(variables, dimensions).await
+    };
+    let ((variables, dimensions), attributes) = try_join(members, attributes(&group.entity)).await?;
+    Ok(NetcdfView { variables, dimensions, attributes })
+}
+
+async fn variable(group: &Group, surveyed: &survey::Variable) -> Result<Variable> {
+    let entity = group.entity.at_member(&surveyed.link).await?.ok_or_else(|| Error::internal("a member has gone"))?;
+    let dimensions = try_join_all((0..surveyed.shape.len()).map(|k| group.dimension_of(surveyed, k)));
+    let dataset = Dataset::open(entity.clone(), Dialect::NetcdfC);
+    let (dimensions, dataset, attributes) = try_join3(dimensions, dataset, attributes(&entity)).await?;
+    let (dims, shape): (_, Vec<u64>) = dimensions.into_iter().map(|dimension| (dimension.name, dimension.len)).unzip();
+    let array: Arc<dyn ArrayNode> =
+        if shape == dataset.shape() { Arc::new(dataset) } else { Arc::new(Resized::new(dataset, shape)) };
+    Ok(Variable { name: surveyed.name().to_owned(), array, dims, attributes })
+}
+
+async fn attributes(entity: &Entity) -> Result<Attributes> {
+    let is_reserved =
+        |name: &str| [&MARKS[..], &TIES, &RESERVED].concat().contains(&name) || name.starts_with("_nczarr_");
+    let stored = StoredAttributes::read(entity).await?;
+    stored.values(entity, |attribute| !is_reserved(&attribute.name), |attribute| value(entity, attribute)).await
+}
+
+/// `None` for an attribute whose type NetCDF does not have.
+async fn value(entity: &Entity, attribute: &StoredAttribute) -> Result<Option<Attribute>> {
+    let datatype = attribute.datatype(&entity.file).await?;
+    if !has_netcdf_type(&datatype) {
+        return Ok(None);
+    }
+    Ok(Some(match (attribute.value(entity, Dialect::NetcdfC).await?, datatype.class) {
+        // A scalar is a row of characters, and a NUL does not end it.
+        (Attribute::Values(values), Class::Text(_)) if values.shape.is_empty() => Attribute::Values(
+            Values::from_bytes(DataType::Text(datatype.size), Vec::new(), &attribute.data[..datatype.size])?,
+        ),
+        (Attribute::Values(values), Class::Text(_)) => {
+            Attribute::Values(Values { dtype: DataType::Text(datatype.size), ..values })
+        }
+        (value, _) => value,
+    }))
+}
