@@ -19,7 +19,8 @@ pub enum Dialect {
     H5py,
     /// As h5py, but a string of one byte is a NetCDF `char`, which stays a byte.
     Characters,
-    /// Enums and compounds are never booleans or complex numbers, and text ends at its first NUL and keeps its spaces.
+    /// Enums and compounds are never booleans or complex numbers, integers are as wide as their precision, and
+    /// text ends at its first NUL and keeps its spaces.
     NetcdfC,
 }
 
@@ -69,7 +70,7 @@ impl Element {
     pub fn new(datatype: &Datatype, dialect: Dialect) -> Result<Self> {
         let size = datatype.size;
         let (dtype, step) = match &datatype.class {
-            Class::Integer(integer) | Class::BitField(integer) => integer_of(*integer, size)?,
+            Class::Integer(integer) | Class::BitField(integer) => integer_of(*integer, size, dialect)?,
             Class::Float(float) => float::nearest(*float, size)?,
             Class::Time => return Err(Error::unsupported("the time datatype")),
             Class::Text(_) if size == 1 && dialect != Dialect::H5py => (DataType::Bytes(1), Step::Copy),
@@ -124,8 +125,9 @@ fn ordered(dtype: DataType, order: ByteOrder) -> (DataType, Step) {
     }
 }
 
-fn integer_of(integer: Integer, size: usize) -> Result<(DataType, Step)> {
-    let number = Number::of(if integer.is_signed { 'i' } else { 'u' }, size.next_power_of_two().min(8));
+fn integer_of(integer: Integer, size: usize, dialect: Dialect) -> Result<(DataType, Step)> {
+    let needed = if dialect == Dialect::NetcdfC { integer.bits.len.div_ceil(8) as usize } else { size };
+    let number = Number::of(if integer.is_signed { 'i' } else { 'u' }, needed.next_power_of_two().min(8));
     match number.filter(|_| integer.bits.len <= 64 && size <= 16) {
         Some(number) if number.size() == size && integer.bits.len as usize == 8 * size => {
             Ok(ordered(number.into(), integer.order))

@@ -167,7 +167,9 @@ impl Slab {
             (2, 2) => (cursor.u8()? & 1 != 0, cursor.skip(4).map(|_| 8)?),
             (2, 3) => (cursor.u8()? & 1 != 0, cursor.size(1)?),
             _ => {
-                return Err(Error::unsupported(format_args!("a mapping's selection of type {kind}, version {version}")));
+                return Err(Error::unsupported(format_args!(
+                    "a mapping's selection of type {kind}, version {version}"
+                )));
             }
         };
         let rank = cursor.size(4)?;

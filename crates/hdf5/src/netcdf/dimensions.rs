@@ -109,7 +109,7 @@ impl Group {
     /// The group that defines the dimension of an axis in this group, and the dimension's place in its survey.
     async fn locate(&self, axis: Axis) -> Result<Option<(&Self, usize)>> {
         match axis {
-            Axis::Own(place) => Ok(Some((self, place))),
+            Axis::Own(place) => Ok(Some((self, Survey::read(&self.entity).await?.canonical(place)))),
             Axis::Unknown => Ok(None),
             Axis::Scale(_) => self.search(axis).await,
             Axis::Id(id) => match self.search(axis).await? {
@@ -133,7 +133,7 @@ impl Group {
                 if let Some(place) =
                     scales.position(|s| axis == Axis::Scale(s.identity) || Some(axis) == s.id.map(Axis::Id))
                 {
-                    return Ok(Some((group, place)));
+                    return Ok(Some((group, survey.canonical(place))));
                 }
             }
         }

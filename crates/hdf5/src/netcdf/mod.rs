@@ -3,6 +3,7 @@
 mod dimensions;
 mod resized;
 mod survey;
+mod types;
 mod view;
 
 use futures::future::{TryFutureExt, try_join_all};

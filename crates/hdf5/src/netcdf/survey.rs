@@ -6,6 +6,7 @@ use futures::future::{try_join, try_join_all};
 use hyperslab_core::model::Attribute;
 use hyperslab_core::{ErrorKind, Result};
 
+use super::types::{is_user_defined, is_variable_type, knows_its_types};
 use super::{NO_VARIABLE, NOT_COORDINATE};
 use crate::attributes::StoredAttributes;
 use crate::cache::Weigh;
@@ -13,7 +14,7 @@ use crate::cursor::before_nul;
 use crate::element::{Dialect, addresses};
 use crate::entity::Entity;
 use crate::faults::unless_unreadable;
-use crate::message::datatype::{Class, Datatype};
+use crate::message::datatype::Datatype;
 use crate::message::link::Link;
 
 #[derive(Default)]
@@ -23,6 +24,8 @@ pub struct Survey {
     pub variables: Vec<Variable>,
     /// The names of the members that are groups.
     pub groups: Vec<String>,
+    /// The named types, and the user-defined types of the variables.
+    pub types: Vec<Datatype>,
 }
 
 pub struct Dimension {
@@ -71,19 +74,22 @@ struct Member {
     identity: (u64, u64),
     shape: Vec<u64>,
     unlimited: Vec<bool>,
-    is_variable: bool,
+    /// `None` if it cannot be read, which shows when the elements are asked for.
+    datatype: Option<Datatype>,
+    knows_its_types: bool,
     ties: Ties,
 }
 
 enum Kind {
     Group,
     Dataset(Member),
+    Type(Datatype),
     Other,
 }
 
 impl Weigh for Survey {
     fn weight(&self) -> usize {
-        200 * (self.dimensions.len() + self.variables.len() + self.groups.len())
+        200 * (self.dimensions.len() + self.variables.len() + self.groups.len() + 4 * self.types.len())
     }
 }
 
@@ -119,6 +125,13 @@ impl Ties {
 }
 
 impl Survey {
+    /// The place of the dimension that stands for the one at `place`: of links to one scale with an id, the last.
+    pub fn canonical(&self, place: usize) -> usize {
+        let key = |dimension: &Dimension| dimension.scale.as_ref().and_then(|scale| Some((scale.identity, scale.id?)));
+        let own = key(&self.dimensions[place]);
+        own.and_then(|_| self.dimensions.iter().rposition(|other| key(other) == own)).unwrap_or(place)
+    }
+
     pub async fn read(group: &Entity) -> Result<Arc<Self>> {
         group.file.cached(group.address, 0, Self::load(group)).await
     }
@@ -131,16 +144,29 @@ impl Survey {
             match kind {
                 Kind::Group => survey.groups.push(link.name.clone()),
                 Kind::Dataset(member) => {
-                    datasets.push((link.name.clone(), survey.add_scale(&link.name, &member), member))
+                    let own = survey.add_scale(&link.name, &member);
+                    if !member.ties.is_only_dimension && survey.accept_type(&member) {
+                        datasets.push((link.name.clone(), own, member));
+                    }
                 }
+                Kind::Type(datatype) => survey.types.push(datatype),
                 Kind::Other => {}
             }
         }
-        for (link, own, member) in datasets.into_iter().filter(|dataset| dataset.2.is_variable) {
+        for (link, own, member) in datasets {
             let axes = survey.axes_of(&member, own);
             survey.variables.push(Variable { link, shape: member.shape, axes });
         }
         Ok(survey)
+    }
+
+    fn accept_type(&mut self, member: &Member) -> bool {
+        let Some(datatype) = &member.datatype else { return true };
+        let is_accepted = is_variable_type(datatype, &|inner| member.knows_its_types || self.types.contains(inner));
+        if is_accepted && is_user_defined(datatype) && !self.types.contains(datatype) {
+            self.types.push(datatype.clone());
+        }
+        is_accepted
     }
 
     /// The place of the dimension that a dataset stands for, if it is a scale.
@@ -183,34 +209,24 @@ impl Survey {
 async fn kind_of(group: &Entity, link: &Link) -> Result<Kind> {
     let inspect = async {
         let Some(entity) = group.follow(link).await? else { return Ok(Kind::Other) };
+        if entity.is_group() {
+            return Ok(Kind::Group);
+        }
         if !entity.is_dataset() {
-            return Ok(if entity.is_group() { Kind::Group } else { Kind::Other });
+            return entity.datatype().await.map(Kind::Type);
         }
         let dataspace = entity.current_dataspace().await?;
         let Some(shape) = dataspace.shape else { return Ok(Kind::Other) };
         let datatype = async { unless_unreadable(entity.datatype().await) };
         let (ties, datatype) = try_join(Ties::read(&entity, shape.len()), datatype).await?;
-        let is_variable = !ties.is_only_dimension && datatype.as_ref().is_none_or(has_netcdf_type);
         let unlimited = dataspace.max_shape.iter().map(Option::is_none).collect();
-        Ok(Kind::Dataset(Member { identity: entity.identity(), shape, unlimited, is_variable, ties }))
+        let (identity, knows_its_types) = (entity.identity(), knows_its_types(&entity));
+        Ok(Kind::Dataset(Member { identity, shape, unlimited, datatype, knows_its_types, ties }))
     };
     match unless_unreadable::<Kind>(inspect.await) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) && !link.is_hard() => {
             Ok(Kind::Other)
         }
         kind => Ok(kind?.unwrap_or(Kind::Other)),
-    }
-}
-
-/// netCDF-C passes over variables and attributes of other types.
-pub fn has_netcdf_type(datatype: &Datatype) -> bool {
-    match &datatype.class {
-        Class::Reference(_) | Class::BitField(_) | Class::Time | Class::Array { .. } | Class::Complex(_) => false,
-        Class::VarSequence(base) => has_netcdf_type(base),
-        Class::Compound(members) => members.iter().all(|member| match &member.datatype.class {
-            Class::Array { base, .. } => has_netcdf_type(base),
-            _ => has_netcdf_type(&member.datatype),
-        }),
-        _ => true,
     }
 }

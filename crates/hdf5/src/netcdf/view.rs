@@ -7,7 +7,8 @@ use hyperslab_core::model::{ArrayNode, Attribute, Attributes, DataType, NetcdfVi
 use hyperslab_core::{Error, Result};
 
 use super::resized::Resized;
-use super::survey::{self, Survey, has_netcdf_type};
+use super::survey::{self, Survey};
+use super::types::{is_inner_type, is_user_defined, knows_its_types};
 use super::{MARKS, TIES};
 use crate::attributes::{StoredAttribute, StoredAttributes};
 use crate::dataset::Dataset;
@@ -28,7 +29,7 @@ pub async fn view(group: &Group) -> Result<NetcdfView> {
         let dimensions = try_join_all((0..survey.dimensions.len()).map(|place| group.dimension(&survey, place)));
         try_join(variables, dimensions).await
     };
-    let ((variables, dimensions), attributes) = try_join(members, attributes(&group.entity)).await?;
+    let ((variables, dimensions), attributes) = try_join(members, attributes(group, &group.entity)).await?;
     Ok(NetcdfView { variables, dimensions, attributes })
 }
 
@@ -36,24 +37,30 @@ async fn variable(group: &Group, surveyed: &survey::Variable) -> Result<Variable
     let entity = group.entity.at_member(&surveyed.link).await?.ok_or_else(|| Error::internal("a member has gone"))?;
     let dimensions = try_join_all((0..surveyed.shape.len()).map(|k| group.dimension_of(surveyed, k)));
     let dataset = Dataset::open(entity.clone(), Dialect::NetcdfC);
-    let (dimensions, dataset, attributes) = try_join3(dimensions, dataset, attributes(&entity)).await?;
+    let (dimensions, dataset, attributes) = try_join3(dimensions, dataset, attributes(group, &entity)).await?;
     let (dims, shape): (_, Vec<u64>) = dimensions.into_iter().map(|dimension| (dimension.name, dimension.len)).unzip();
     let array: Arc<dyn ArrayNode> =
         if shape == dataset.shape() { Arc::new(dataset) } else { Arc::new(Resized::new(dataset, shape)) };
     Ok(Variable { name: surveyed.name().to_owned(), array, dims, attributes })
 }
 
-async fn attributes(entity: &Entity) -> Result<Attributes> {
+async fn attributes(group: &Group, entity: &Entity) -> Result<Attributes> {
     let is_reserved =
         |name: &str| [&MARKS[..], &TIES, &RESERVED].concat().contains(&name) || name.starts_with("_nczarr_");
     let stored = StoredAttributes::read(entity).await?;
-    stored.values(entity, |attribute| !is_reserved(&attribute.name), |attribute| value(entity, attribute)).await
+    stored.values(entity, |attribute| !is_reserved(&attribute.name), |attribute| value(group, entity, attribute)).await
 }
 
 /// `None` for an attribute whose type NetCDF does not have.
-async fn value(entity: &Entity, attribute: &StoredAttribute) -> Result<Option<Attribute>> {
+async fn value(group: &Group, entity: &Entity, attribute: &StoredAttribute) -> Result<Option<Attribute>> {
     let datatype = attribute.datatype(&entity.file).await?;
-    if !has_netcdf_type(&datatype) {
+    let mut surveys = Vec::new();
+    if is_user_defined(&datatype) && !knows_its_types(entity) {
+        surveys = try_join_all(group.lineage().map(|group| Survey::read(&group.entity))).await?;
+    }
+    if !is_inner_type(&datatype, &|inner| {
+        surveys.is_empty() || surveys.iter().any(|survey| survey.types.contains(inner))
+    }) {
         return Ok(None);
     }
     Ok(Some(match (attribute.value(entity, Dialect::NetcdfC).await?, datatype.class) {
