@@ -7,7 +7,7 @@
 
 import warnings
 
-from . import _native
+from . import _callback, _native  # noqa: F401 (the native module finds _callback already imported)
 from ._array import Array
 from ._attributes import Attributes, Empty
 from ._errors import (

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from . import _native
 from ._errors import ArgumentError, StorageError, foreign_errors
@@ -18,13 +18,16 @@ _FSSPEC_THREADS = 16
 _locks: weakref.WeakValueDictionary[int, threading.Lock] = weakref.WeakValueDictionary()
 
 
-@runtime_checkable
 class FileLike(Protocol):
     """A binary file that is open for reading and can seek."""
 
     def read(self, size: int, /) -> Any: ...
     def seek(self, offset: int, whence: int = ..., /) -> Any: ...
     def tell(self) -> int: ...
+
+
+def is_file_like(source: object) -> TypeGuard[FileLike]:
+    return all(hasattr(source, method) for method in ("read", "seek", "tell"))
 
 
 class Ranges(NamedTuple):

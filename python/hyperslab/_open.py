@@ -3,11 +3,11 @@
 import os
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from . import _native
 from ._errors import DataWarning
-from ._file_like import FileLike, ranges_of
+from ._file_like import FileLike, is_file_like, ranges_of
 from ._group import wrap
 from ._storage import StorageOptions, native_options
 
@@ -28,9 +28,10 @@ def open(
         allow_outside: Let a file refer to data outside its own folder or prefix.
     """
     options = native_options(storage_options, allow_outside)
-    if isinstance(source, FileLike):
+    if is_file_like(source):
         handle = _native.open_file_like(ranges_of(source), options)
     else:
+        source = cast(PathOrUrl, source)
         handle, source = _native.open(os.fsdecode(source), options), anchored(source)
     show_notes(handle)
     reopen = partial(open, storage_options=dict(storage_options or {}), allow_outside=allow_outside)

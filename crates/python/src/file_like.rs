@@ -12,11 +12,11 @@ use hyperslab::{Context, Error, ErrorKind, Result};
 use hyperslab_core::context::{PerProcess, lock};
 use hyperslab_core::storage::{Backend, Entry, Fetch, Link, Location, Object, Place, Server};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
 
 use crate::call::call;
+use crate::callback::call_back;
 use crate::open::{Options, to_python};
-use crate::storage::call_back;
 
 /// See `hyperslab._file_like.Ranges`.
 #[derive(FromPyObject)]
@@ -68,12 +68,10 @@ impl Shared {
         job
     }
 
-    /// The bytes are copied, because Python frees its own only when a thread next takes the interpreter lock.
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        let bytes = call_back(|py| {
-            let bytes: PyBackedBytes = self.ranges.read.call1(py, (range.start, range.end))?.extract(py)?;
-            Ok(Bytes::copy_from_slice(&bytes))
-        })?;
+        // The bytes are copied, because Python frees its own only when a thread next takes the interpreter lock.
+        let copy = |bytes: &Bound<'_, PyAny>| Ok(Bytes::copy_from_slice(bytes.cast::<PyBytes>()?.as_bytes()));
+        let bytes = call_back(&self.ranges.read, &[range.start, range.end], copy)?;
         self.context.stats().requests.add(1);
         self.context.stats().bytes_fetched.add(bytes.len() as u64);
         Ok(bytes)

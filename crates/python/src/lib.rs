@@ -2,6 +2,7 @@
 
 mod array;
 mod call;
+mod callback;
 mod file_like;
 mod group;
 mod index;

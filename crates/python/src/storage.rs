@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use hyperslab::{Error, ErrorKind, Keys, Renew, Result, StorageOptions, Trust};
+use hyperslab::{Keys, Renew, StorageOptions, Trust};
 use pyo3::prelude::*;
+
+use crate::callback::call_back;
 
 #[derive(FromPyObject)]
 pub(crate) struct Storage {
@@ -45,7 +47,7 @@ impl From<GivenKeys> for Keys {
 impl From<Storage> for StorageOptions {
     fn from(given: Storage) -> Self {
         let renew = |function: Py<PyAny>| {
-            Renew(Arc::new(move || call_back(|py| function.call0(py)?.extract::<GivenKeys>(py)).map(Into::into)))
+            Renew(Arc::new(move || call_back(&function, &[], |keys| keys.extract::<GivenKeys>()).map(Into::into)))
         };
         Self {
             keys: given.keys.map(Into::into),
@@ -64,22 +66,6 @@ impl From<Storage> for StorageOptions {
             max_connections: given.max_connections,
         }
     }
-}
-
-/// Runs Python code on one of our threads. That code words its own exceptions.
-pub(crate) fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
-    use pyo3::exceptions::{PyFileNotFoundError, PyPermissionError};
-    let run = |py: Python<'_>| {
-        work(py).map_err(|raised| {
-            let kind = match raised.value(py) {
-                value if value.is_instance_of::<PyPermissionError>() => ErrorKind::PermissionDenied,
-                value if value.is_instance_of::<PyFileNotFoundError>() => ErrorKind::NotFound,
-                _ => ErrorKind::Io,
-            };
-            Error::new(kind, raised.value(py))
-        })
-    };
-    Python::try_attach(run).unwrap_or_else(|| Err(Error::interrupted()))
 }
 
 #[pyfunction]
