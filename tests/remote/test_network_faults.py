@@ -110,7 +110,9 @@ def test_a_change_is_seen_where_if_match_is_ignored(stand_in, sample, before, af
         array[:]
 
 
-@pytest.mark.parametrize("content_range", ["", "bytes 0-9/*", "bytes 0-99/100", "bytes 0-9/5", f"bytes 0-9/{2**64 - 1}"])
+@pytest.mark.parametrize(
+    "content_range", ["", "bytes 0-9/*", "bytes 0-99/100", "bytes 0-9/5", f"bytes 0-9/{2**64 - 1}"]
+)
 def test_an_answer_that_does_not_say_what_it_holds(stand_in, content_range):
     with pytest.raises(hs.StorageError, match="Content-Range"):
         hs.open(stand_in(lambda request: (206, {"Content-Range": content_range}, bytes(10))).url + "/a.nc")

@@ -27,7 +27,11 @@ def test_a_presigned_url(real_s3, files, sample):
 
 @pytest.mark.parametrize(
     ("wrong", "code"),
-    [({"secret": "hunter2"}, "SignatureDoesNotMatch"), ({"key": "hunter2"}, "InvalidAccessKeyId"), ({"anon": True}, "")],
+    [
+        ({"secret": "hunter2"}, "SignatureDoesNotMatch"),
+        ({"key": "hunter2"}, "InvalidAccessKeyId"),
+        ({"anon": True}, ""),
+    ],
 )
 def test_wrong_keys(real_s3, files, sample, wrong, code):
     files.pipe("bucket/private.nc", sample.content)

@@ -98,12 +98,20 @@ impl File {
 
     /// The newest metadata of a file with a cache image is in that image, and what lies at its addresses is stale.
     async fn checked(self) -> Result<Self> {
-        if let Some(extension) = self.superblock.extension
-            && Header::read(&self, extension).await.at(&self.object)?.find(kind::CACHE_IMAGE).is_some()
-        {
+        let Some(extension) = self.superblock.extension else { return Ok(self) };
+        let extension = Header::read(&self, extension).await.at(&self.object)?;
+        if let Some(len) = extension.find(kind::FILE_SPACE).and_then(|message| self.page_len(&message.body).ok()) {
+            self.object.set_page_len(len);
+        }
+        if extension.find(kind::CACHE_IMAGE).is_some() {
             return Err(Error::unsupported("a metadata cache image (`h5clear --image` removes it)").at(&self.object));
         }
         Ok(self)
+    }
+
+    /// Fails unless the file space info message is of version 1 and names the paged strategy.
+    fn page_len(&self, message: &[u8]) -> Result<u64> {
+        self.cursor(message, "file space info").signature(&[1, 1])?.skip(1 + self.widths().length)?.length()
     }
 
     /// The HDF5 file that this one calls `name`, or `None` if there is none.

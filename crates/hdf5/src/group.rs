@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt};
 use hyperslab_core::Result;
-use hyperslab_core::model::{Attributes, Dimension, GroupNode, NetcdfView, Node};
+use hyperslab_core::model::{Attributes, Dimension, Goal, GroupNode, NetcdfView, Node};
 
 use crate::dataset::Dataset;
 use crate::entity::Entity;
@@ -88,6 +88,10 @@ impl GroupNode for Group {
 
     fn netcdf_view(&self) -> BoxFuture<'_, Result<NetcdfView>> {
         netcdf::view(self).boxed()
+    }
+
+    fn scout<'a>(&'a self, goal: Goal<'a>) -> BoxFuture<'a, Result<()>> {
+        crate::scout::scout(&self.entity, goal).boxed()
     }
 
     fn identity(&self) -> Option<(u64, u64)> {

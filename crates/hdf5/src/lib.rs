@@ -23,6 +23,7 @@ mod message;
 mod neighbours;
 mod netcdf;
 mod paths;
+mod scout;
 mod structure;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use hyperslab_core::Result;
 use crate::cache::Weigh;
 use crate::cursor::{little_endian, lookup3, name_text};
 use crate::file::File;
-use crate::message::link::{Dense, Link, Target};
+use crate::message::link::{Dense, Link, Table, Target};
 use crate::structure::btree1::{self, Kind};
 use crate::structure::btree2::Tree;
 use crate::structure::fractal_heap::FractalHeap;
@@ -18,6 +18,7 @@ use crate::structure::search::{check_distinct, everything};
 
 /// A full symbol table node, unless the file was made with other settings.
 const USUAL_SYMBOLS: usize = 8;
+const CACHED_TABLE: u32 = 1;
 const SOFT_LINK: u32 = 2;
 
 /// All the links of a group.
@@ -77,12 +78,11 @@ fn info(file: &File, header: &Header) -> Result<Option<Dense>> {
 }
 
 /// All the links, or some among which is the one `wanted`.
-async fn collect(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+pub async fn collect(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
     match (info(file, header)?, header.find(kind::SYMBOL_TABLE)) {
         (Some(Dense { storage: Some((heap, index)), .. }), _) => dense(file, heap, index, wanted).await,
         (None, Some(table)) => {
-            let mut cursor = file.cursor(&table.body, "symbol table");
-            symbol_table(file, cursor.address()?, cursor.address()?, wanted).await
+            symbol_table(file, Table::parse(&mut file.cursor(&table.body, "symbol table"))?, wanted).await
         }
         _ => header.all(kind::LINK).map(|message| Link::parse(&message.body, file.widths())).collect(),
     }
@@ -125,25 +125,34 @@ pub async fn indexed(
     try_join(heap, records).await
 }
 
-async fn symbol_table(file: &File, tree: u64, heap: u64, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
     let (widths, mut leaves) = (file.widths(), Vec::new());
     let (keys, names) = ((Kind::Group, widths.length), LocalHeap::read(file, heap));
-    let keep = |_: &[u8], leaf| {
-        leaves.push(leaf);
-        Ok(())
-    };
     let names = if let Some(wanted) = wanted {
         // The root is asked for now, so that a server sends it along with the names.
         let (names, _) = try_join(names, file.read_up_to(tree, 1)).await?;
         let by_name = |key: &[u8]| names.text(little_endian(key)).unwrap_or_default().cmp(wanted);
-        btree1::search(file, tree, keys, &by_name, keep).await?;
+        btree1::search(file, tree, keys, &by_name, keep_in(&mut leaves)).await?;
         names
     } else {
-        try_join(names, btree1::search(file, tree, keys, &everything, keep)).await?.0
+        // A server sends the leaves along with the names.
+        let tree = async {
+            btree1::search(file, tree, keys, &everything, keep_in(&mut leaves)).await?;
+            check_distinct(leaves.iter().copied())?;
+            try_join_all(leaves.iter().filter(|_| file.object.link().is_some()).map(|leaf| file.read(*leaf, 1))).await
+        };
+        try_join(names, tree).await?.0
     };
     check_distinct(leaves.iter().copied())?;
     let leaves = try_join_all(leaves.into_iter().map(|leaf| symbols(file, leaf, &names))).await?;
     Ok(leaves.into_iter().flatten().collect())
+}
+
+fn keep_in(leaves: &mut Vec<u64>) -> impl FnMut(&[u8], u64) -> Result<()> {
+    |_, leaf| {
+        leaves.push(leaf);
+        Ok(())
+    }
 }
 
 async fn symbols(file: &File, address: u64, names: &LocalHeap) -> Result<Vec<Link>> {
@@ -155,11 +164,13 @@ async fn symbols(file: &File, address: u64, names: &LocalHeap) -> Result<Vec<Lin
     let link = |entry: &[u8]| {
         let mut cursor = file.cursor(entry, WHAT);
         let (name, mut address) = (name_text(names.text(cursor.length()?)?), cursor.clone());
-        let target = match cursor.skip(file.widths().address)?.u32()? {
+        let cached = cursor.skip(file.widths().address)?.u32()?;
+        let target = match cached {
             SOFT_LINK => Target::Soft(name_text(names.text(cursor.skip(4)?.uint(4)?)?)),
             _ => Target::Hard(address.address()?),
         };
-        Ok(Link { name, creation_order: 0, target })
+        let table = if cached == CACHED_TABLE { Table::parse(cursor.skip(4)?).ok() } else { None };
+        Ok(Link { name, creation_order: 0, target, table })
     };
     bytes[8..].chunks(entry_len).map(link).collect()
 }

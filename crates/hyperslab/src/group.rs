@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use futures::future::{BoxFuture, FutureExt, join, try_join_all};
+use futures::future::{BoxFuture, Either, FutureExt, join, select, try_join_all};
 use hyperslab_core::context::lock;
-use hyperslab_core::model::{self, Attributes, Dimension, GroupNode, Values};
+use hyperslab_core::model::{self, Attributes, Dimension, Goal, GroupNode, Values};
 use hyperslab_core::storage::Location;
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt, did_you_mean};
 
@@ -149,7 +150,7 @@ impl Group {
     ///
     /// A link back to an enclosing group is listed and not entered.
     pub fn walk(&self) -> Result<Vec<(String, Result<Node>)>> {
-        self.location().context().wait(self.descend(&[], &Visits::default()))
+        self.location().context().wait(self.scouted(Goal::Everything, self.descend(&[], &Visits::default())))
     }
 
     fn descend<'a>(&'a self, above: &'a [Option<(u64, u64)>], visits: &'a Visits) -> BoxFuture<'a, Result<Listing>> {
@@ -195,7 +196,27 @@ impl Group {
         }
     }
 
+    /// Runs a look-up, with the format's scout beside it if the source is remote.
+    async fn scouted<T>(&self, goal: Goal<'_>, look_up: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.location().local_path().is_some() {
+            return look_up.await;
+        }
+        let scout = match (goal, &self.origin.root) {
+            (Goal::Path(path), model::Node::Group(root)) if path.starts_with('/') => root.scout(Goal::Path(&path[1..])),
+            _ => self.node.scout(goal),
+        };
+        match select(scout, pin!(look_up)).await {
+            Either::Left((Ok(()), look_up)) => look_up.await,
+            Either::Left((Err(error), _)) => Err(error.at(self.location())),
+            Either::Right((found, _)) => found,
+        }
+    }
+
     async fn find(&self, path: &str, suggest: bool) -> Result<Node> {
+        self.scouted(Goal::Path(path), self.follow(path, suggest)).await
+    }
+
+    async fn follow(&self, path: &str, suggest: bool) -> Result<Node> {
         let mut node = match path.chars().next() {
             None => return Err(self.blame(Error::new(ErrorKind::NoSuchKey, "the path is empty"))),
             Some('/') => Node::new(&self.origin, "/".to_owned(), self.origin.root.clone()),

@@ -28,7 +28,8 @@ pub(crate) fn call_back<T: Send + 'static>(
             PyResult::Ok(())
         })?;
         let run = py.import("hyperslab._callback")?.getattr("run")?;
-        py.import("_thread")?.call_method1("start_new_thread", (run, (function, PyTuple::new(py, arguments)?, reply)))?;
+        py.import("_thread")?
+            .call_method1("start_new_thread", (run, (function, PyTuple::new(py, arguments)?, reply)))?;
         PyResult::Ok(())
     };
     Python::try_attach(|py| start(py).map_err(|error| to_error(error.value(py)))).ok_or_else(Error::interrupted)??;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyperslab_core::context::PerProcess;
-use hyperslab_core::storage::descriptor_share;
+use hyperslab_core::storage::{Link, descriptor_share};
 use hyperslab_core::{Context, Error, ErrorKind, Result};
 use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 use reqwest::{Request, Response};
@@ -28,14 +28,17 @@ const MOST_TRIES: u32 = 11;
 const MOST_TRIES_TO_REACH: u32 = 4;
 /// Bytes a second. An upload's progress cannot be seen, so it is given the time that this speed needs.
 const SLOW_UPLOAD: f64 = 256e3;
+/// Below about 15 MB/s, as from home, reading ahead takes longer than the round trips that it saves.
+const NARROW_HEAD_TIME: Duration = Duration::from_millis(70);
 
 /// What the requests for one source share.
 pub(crate) struct Session {
     trust: Trust,
     timeout: Duration,
-    pub connections: usize,
+    connections: usize,
     permits: PerProcess<Semaphore>,
     has_answered: AtomicBool,
+    is_narrow: AtomicBool,
 }
 
 /// Why a try failed, and whether another may succeed.
@@ -84,7 +87,18 @@ impl Session {
             connections: options.max_connections.unwrap_or(connections).clamp(1, descriptor_share()),
             permits: PerProcess::new(),
             has_answered: AtomicBool::new(false),
+            is_narrow: AtomicBool::new(false),
         }
+    }
+
+    /// Tells how long the first megabyte of an object took, once it had begun to arrive.
+    pub fn note_head_time(&self, time: Duration) {
+        self.is_narrow.store(time > NARROW_HEAD_TIME, Relaxed);
+    }
+
+    pub fn link(&self) -> Link {
+        let link = Link::to_cloud(self.connections);
+        Link { read_ahead: if self.is_narrow.load(Relaxed) { 0 } else { link.read_ahead }, ..link }
     }
 
     /// Waits for a turn. It is kept through pauses, which eases the load on a server that is throttling.

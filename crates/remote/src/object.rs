@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -95,6 +96,7 @@ async fn try_to_open(
         }
     };
     let version = Version::of(&response, len);
+    let began = Instant::now();
     let mut head = Download::new(&version, 0..len.min(Object::HEAD_LEN));
     if len > 0
         && let Err(failure) = head.take(exchange, response).await
@@ -102,6 +104,9 @@ async fn try_to_open(
         exchange.recover(failure).await?;
     }
     let head = head.finish(&**resource, exchange).await?;
+    if head.len() as u64 == Object::HEAD_LEN {
+        resource.session().note_head_time(began.elapsed());
+    }
     let object = known(resource.clone(), version, context);
     object.remember_head(&head);
     Ok(Some(object))
@@ -130,12 +135,12 @@ impl Server for Pinned {
         })
     }
 
-    fn version(&self) -> Option<String> {
-        self.version.etag.as_deref().map(bare_tag).or(self.version.modified.as_deref()).map(str::to_owned)
+    fn link(&self) -> Link {
+        self.resource.session().link()
     }
 
-    fn link(&self) -> Link {
-        Link::to_cloud(self.resource.session().connections)
+    fn version(&self) -> Option<String> {
+        self.version.etag.as_deref().map(bare_tag).or(self.version.modified.as_deref()).map(str::to_owned)
     }
 }
 

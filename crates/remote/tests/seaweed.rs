@@ -22,7 +22,8 @@ impl Seaweed {
             return None;
         }
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/seaweed.py");
-        let mut process = Command::new("python3").arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut process =
+            Command::new("python3").arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap_or(Ok(String::new())).unwrap();
         let server = Self { process, url };
         assert!(!server.url.is_empty(), "SeaweedFS did not start");

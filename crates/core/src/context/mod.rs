@@ -9,7 +9,7 @@ mod workers;
 use std::sync::{Arc, LazyLock};
 
 pub use budget::Reservation;
-pub(crate) use cache::{Cached, Key};
+pub(crate) use cache::{Cached, Entries, Key};
 pub use monitor::{Counter, Monitor, Progress, Stats};
 pub use process::{PerProcess, lock};
 pub use workers::catch_panic;
@@ -96,7 +96,7 @@ impl Context {
         self.memory() / 8
     }
 
-    pub(crate) fn cache(&self) -> std::sync::MutexGuard<'_, cache::Entries> {
+    pub(crate) fn cache(&self) -> std::sync::MutexGuard<'_, Entries> {
         self.0.state.get().cache.lock(self.cache_capacity())
     }
 

@@ -19,7 +19,7 @@ pub use dtype::{ByteOrder, DataType, Field, Number};
 pub use indices::Indices;
 pub use literal::Literal;
 pub use netcdf::{NetcdfView, Variable, phony_name};
-pub use node::{ArrayInfo, ArrayNode, Attribute, Attributes, Dimension, GroupNode, Node};
+pub use node::{ArrayInfo, ArrayNode, Attribute, Attributes, Dimension, Goal, GroupNode, Node};
 pub use piece::{Axis, Conversion, Convert, Encoded, Piece, Source};
 pub use selection::{MAX_RANK, Region, Selection, byte_len, c_strides, for_each_combination, shape_text};
 pub use tiling::Tiling;

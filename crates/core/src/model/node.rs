@@ -101,6 +101,15 @@ pub trait ArrayNode: Any + Send + Sync {
     }
 }
 
+/// What is being looked up below a group.
+#[derive(Clone, Copy, Debug)]
+pub enum Goal<'a> {
+    /// One member, by a relative path.
+    Path(&'a str),
+    /// All members at every depth.
+    Everything,
+}
+
 /// A group in some format.
 pub trait GroupNode: Any + Send + Sync {
     /// The names of its members, in the source's order.
@@ -120,6 +129,12 @@ pub trait GroupNode: Any + Send + Sync {
     /// The group as netCDF-C would show it.
     fn netcdf_view(&self) -> BoxFuture<'_, Result<NetcdfView>> {
         NetcdfView::of_members(self).boxed()
+    }
+
+    /// Runs beside a look-up, and fetches early what that will need. It may be dropped at any time, and fails only
+    /// if storage does.
+    fn scout<'a>(&'a self, _goal: Goal<'a>) -> BoxFuture<'a, Result<()>> {
+        ready(Ok(())).boxed()
     }
 
     /// Equal for two paths to one group, in formats that have links. It is how a walk notices a cycle.

@@ -51,12 +51,16 @@ pub struct Link {
     pub bytes_per_round_trip: u64,
     /// How many requests are served at once.
     pub connections: usize,
+    /// How much is worth fetching on the chance that it saves a round trip.
+    pub read_ahead: u64,
 }
 
 impl Link {
     /// An object store such as S3: about 60 ms to a first byte, and then about 90 MB/s on each connection.
     pub fn to_cloud(connections: usize) -> Self {
-        Self { bytes_per_round_trip: 5_400_000, connections }
+        let bytes_per_round_trip = 5_400_000;
+        // On a single connection, a guess holds up what is needed.
+        Self { bytes_per_round_trip, connections, read_ahead: if connections > 1 { bytes_per_round_trip } else { 0 } }
     }
 }
 
@@ -78,13 +82,15 @@ struct Inner {
     len: u64,
     backend: Backend,
     context: Context,
+    foresight: blocks::Foresight,
 }
 
 impl Object {
     /// `name` is shown in errors, so it holds no secret.
     pub fn new(name: String, len: u64, backend: Backend, context: &Context) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self(Arc::new(Inner { id: NEXT_ID.fetch_add(1, Relaxed), name, len, backend, context: context.clone() }))
+        let (id, foresight) = (NEXT_ID.fetch_add(1, Relaxed), blocks::Foresight::default());
+        Self(Arc::new(Inner { id, name, len, backend, context: context.clone(), foresight }))
     }
 
     /// A number that no other object in this process has.
@@ -105,6 +111,10 @@ impl Object {
     /// The context in which it was opened.
     pub fn context(&self) -> &Context {
         &self.0.context
+    }
+
+    pub(super) fn foresight(&self) -> &blocks::Foresight {
+        &self.0.foresight
     }
 
     /// What requests cost, or `None` if it is on a disk.

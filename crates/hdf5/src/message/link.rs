@@ -9,6 +9,21 @@ pub struct Link {
     pub name: String,
     pub creation_order: u64,
     pub target: Target,
+    /// A copy, which may be stale, of where the target keeps its own links.
+    pub table: Option<Table>,
+}
+
+/// The addresses of an old group's B-tree and of the heap of its names.
+#[derive(Clone, Copy, Debug)]
+pub struct Table {
+    pub tree: u64,
+    pub heap: u64,
+}
+
+impl Table {
+    pub fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
+        Ok(Self { tree: cursor.address()?, heap: cursor.address()? })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +57,7 @@ impl Link {
             64 => Target::External { file: name_text(cursor.skip(3)?.text(1)?), path: name_text(cursor.text(1)?) },
             _ => Target::UserDefined(class),
         };
-        Ok(Self { name, creation_order, target })
+        Ok(Self { name, creation_order, target, table: None })
     }
 }
 

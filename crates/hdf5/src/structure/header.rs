@@ -33,6 +33,7 @@ pub mod kind {
     pub const CONTINUATION: u16 = 0x10;
     pub const SYMBOL_TABLE: u16 = 0x11;
     pub const ATTRIBUTE_INFO: u16 = 0x15;
+    pub const FILE_SPACE: u16 = 0x17;
     pub const CACHE_IMAGE: u16 = 0x18;
 }
 
