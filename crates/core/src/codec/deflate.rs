@@ -1,4 +1,4 @@
-//! Deflate, through libdeflate.
+//! Deflate, through libdeflate, and zlib-rs where that is faster.
 
 use std::cell::RefCell;
 
@@ -6,6 +6,10 @@ use libdeflater::{DecompressionError, Decompressor};
 
 use super::Codec;
 use crate::{Error, Result};
+
+/// Shuffled data that shrinks this much is mostly runs of one byte. zlib-rs fills those 4 to 14 times as fast as
+/// libdeflate, which is ahead on nearly everything else.
+const RUNS_FROM_RATIO: usize = 64;
 
 thread_local! {
     static DECOMPRESSOR: RefCell<Decompressor> = RefCell::new(Decompressor::new());
@@ -35,5 +39,15 @@ impl Codec for Deflate {
                 Error::corrupt(format_args!("the deflate data decodes to more than {} bytes", output.len()))
             }
         })
+    }
+
+    fn decode_shuffled(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
+        if matches!(self, Self::Zlib)
+            && input.len() < output.len() / RUNS_FROM_RATIO
+            && let (decoded, zlib_rs::ReturnCode::Ok) = zlib_rs::decompress_slice(output, input, Default::default())
+        {
+            return Ok(decoded.len());
+        }
+        self.decode(input, output)
     }
 }

@@ -23,7 +23,7 @@ impl<T> PerProcess<T> {
 
     /// This process's value, made by `make` on first use.
     pub fn get_or_init(&self, make: impl Fn() -> T) -> &T {
-        let pid = std::process::id();
+        let pid = process_id();
         let mut link = self;
         loop {
             let generation = link.first.get_or_init(|| Box::new(Generation { pid, value: make(), next: Self::new() }));
@@ -51,11 +51,39 @@ impl<T> Default for PerProcess<T> {
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
         // Dropping an ancestor's value could wait for threads that this process does not have.
-        if let Some(inherited) = self.first.take().filter(|generation| generation.pid != std::process::id()) {
+        if let Some(inherited) = self.first.take().filter(|generation| generation.pid != process_id()) {
             let Generation { value, .. } = *inherited;
             std::mem::forget(value);
         }
     }
+}
+
+/// Asking the system each time took a sixth of a small read, so the answer is kept until the next `fork`.
+#[cfg(unix)]
+fn process_id() -> u32 {
+    use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+    static KNOWN: AtomicU32 = AtomicU32::new(0);
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    extern "C" fn forget() {
+        KNOWN.store(0, Relaxed);
+    }
+    match KNOWN.load(Relaxed) {
+        0 => {
+            // SAFETY: the handler only stores to an atomic, which a child may do, and it is never unloaded.
+            if IS_WATCHING.load(Relaxed) || unsafe { libc::pthread_atfork(None, None, Some(forget)) } == 0 {
+                IS_WATCHING.store(true, Relaxed);
+                KNOWN.store(std::process::id(), Relaxed);
+            }
+            std::process::id()
+        }
+        known => known,
+    }
+}
+
+#[cfg(not(unix))]
+fn process_id() -> u32 {
+    0
 }
 
 /// Locks a mutex. A panic in another thread has already become that call's error, and must not fail later calls.

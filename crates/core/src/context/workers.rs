@@ -29,6 +29,7 @@ struct Membership {
 
 thread_local! {
     static MEMBERSHIP: RefCell<Option<Membership>> = const { RefCell::new(None) };
+    static WAKER: Waker = Arc::new(Unpark(thread::current())).into();
     static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -70,7 +71,7 @@ impl Context {
     /// Runs a future on this thread until it is done or the call is interrupted.
     pub fn wait<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
         let mut future = pin!(future);
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let waker = WAKER.with(Waker::clone);
         loop {
             if let Poll::Ready(result) = future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
                 return result;

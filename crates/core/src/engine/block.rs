@@ -1,10 +1,9 @@
 //! Decoded elements on their way to a consumer, and the one kernel that copies them: unshuffle, byte swap and scatter
 //! in a single pass.
 
-use std::marker::PhantomData;
-
 use fearless_simd::{Level, dispatch};
 
+use super::destination::Destination;
 use crate::Result;
 use crate::codec::unshuffle;
 use crate::model::{Axis, Conversion, Indices, c_strides};
@@ -87,32 +86,6 @@ impl Block<'_> {
             }),
         }
         result
-    }
-}
-
-/// Memory that several threads fill, each its own parts.
-pub(super) struct Destination<'a> {
-    start: *mut u8,
-    len: usize,
-    borrowed: PhantomData<&'a mut [u8]>,
-}
-
-// SAFETY: the only access is through `part`, whose callers promise that parts in use do not overlap.
-unsafe impl Sync for Destination<'_> {}
-
-impl<'a> Destination<'a> {
-    pub(super) fn new(bytes: &'a mut [u8]) -> Self {
-        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrowed: PhantomData }
-    }
-
-    /// # Safety
-    /// Nothing else may use these bytes while the result lives.
-    #[inline(always)]
-    #[allow(clippy::mut_from_ref, reason = "threads share the whole and own the parts")]
-    pub(super) unsafe fn part(&self, at: usize, len: usize) -> &mut [u8] {
-        assert!(len <= self.len && at <= self.len - len, "a piece lies outside the result");
-        // SAFETY: the range was just checked against the borrowed slice, and the caller has it alone.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(at), len) }
     }
 }
 

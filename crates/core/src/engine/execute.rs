@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use bytes::Bytes;
 
-use super::plan::{DISK, Item, Task};
+use super::plan::{DISK, Item, Keep, Task};
 use super::split::{self, Limits};
 use super::{Block, Consumer, Target};
 use crate::context::{Cached, Key, Progress};
@@ -28,7 +28,7 @@ thread_local! {
 
 pub(super) struct Executor<'a, C> {
     outlet: Outlet<'a, C>,
-    keep_chunks: bool,
+    keep: Keep,
     scratch: Scratch,
 }
 
@@ -54,9 +54,9 @@ impl<'a, C: Consumer> Executor<'a, C> {
         targets: &'a [Target],
         consumer: &'a C,
         progress: &'a Progress,
-        keep_chunks: bool,
+        keep: Keep,
     ) -> Self {
-        Self { outlet: Outlet { context, targets, consumer, progress }, keep_chunks, scratch: SCRATCH.take() }
+        Self { outlet: Outlet { context, targets, consumer, progress }, keep, scratch: SCRATCH.take() }
     }
 
     /// `fetch` is the request for a load's range, if it lies on a server.
@@ -103,10 +103,13 @@ impl<'a, C: Consumer> Executor<'a, C> {
     fn decode(&mut self, items: &[Item], chunk: &Encoded, stored: &[u8], batch: &mut C::Batch) -> Result<()> {
         let keep = self.is_worth_keeping(&items[0]);
         let (outlet, Scratch { decoded, between, .. }) = (&self.outlet, &mut self.scratch);
-        let mut run = |codecs, output: &mut [u8]| {
+        let mut run = |count, output: &mut [u8]| {
             let stats = outlet.context.stats();
             stats.bytes_decoded.add(output.len() as u64);
-            stats.decode_time.time(|| codec::decode(codecs, stored, output, between)).map_err(|e| chunk.blame(e))
+            stats
+                .decode_time
+                .time(|| codec::decode_first(count, &chunk.codecs, stored, output, between))
+                .map_err(|e| chunk.blame(e))
         };
         let can_fuse = |width| {
             let fits =
@@ -117,13 +120,13 @@ impl<'a, C: Consumer> Executor<'a, C> {
         if let [item] = items
             && !shuffled
             && item.piece.span(outlet.item_size(item.request)) == (0..chunk.decoded_len)
-            && outlet.deliver_directly(item.request, &item.piece, &mut |output| run(&chunk.codecs, output))?
+            && outlet.deliver_directly(item.request, &item.piece, &mut |output| run(chunk.codecs.len(), output))?
         {
             return Ok(());
         }
         let mut kept = Buffer::zeroed(if keep { chunk.decoded_len } else { 0 })?;
         let bytes = if keep { &mut kept } else { decoded.scratch(chunk.decoded_len).map_err(|e| chunk.blame(e))? };
-        run(&chunk.codecs[..chunk.codecs.len() - usize::from(shuffled)], bytes)?;
+        run(chunk.codecs.len() - usize::from(shuffled), bytes)?;
         for item in items {
             outlet.deliver(item.request, &item.piece, Window { bytes, start: 0, shuffled }, batch)?;
         }
@@ -133,11 +136,12 @@ impl<'a, C: Consumer> Executor<'a, C> {
         Ok(())
     }
 
-    /// Fresh memory for a chunk costs about as much as decoding it, so one from a disk is kept only on its second use.
     fn is_worth_keeping(&self, item: &Item) -> bool {
-        let Some(chunk) = item.partial_chunk(self.outlet.targets).filter(|_| self.keep_chunks) else { return false };
+        let Some(chunk) = item.partial_chunk(self.outlet.targets).filter(|_| self.keep != Keep::Never) else {
+            return false;
+        };
         let mut cache = self.outlet.context.cache();
-        if chunk.object.link().is_some() || cache.get(key(chunk)).is_some() {
+        if self.keep == Keep::AtOnce || chunk.object.link().is_some() || cache.get(key(chunk)).is_some() {
             return true;
         }
         cache.insert(key(chunk), Cached::Seen, 0);

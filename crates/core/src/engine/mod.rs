@@ -1,6 +1,7 @@
 //! Pieces in, decoded blocks out: plan, fetch, decode and deliver, on all threads and within the memory budget.
 
 mod block;
+mod destination;
 mod execute;
 mod gather;
 mod plan;

@@ -49,8 +49,18 @@ pub(super) struct Batch {
 
 pub(super) struct Plan {
     pub batches: Vec<Batch>,
-    /// Whether the chunks that are only partly needed are few enough for the cache.
-    pub keep_chunks: bool,
+    pub keep: Keep,
+}
+
+/// When a chunk that is only partly needed goes into the cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keep {
+    /// There are too many of them.
+    Never,
+    /// Fresh memory costs a third as much as decoding, which a large read that happens once should not pay.
+    OnSecondUse,
+    /// Tiny reads come in long series.
+    AtOnce,
 }
 
 pub(super) fn plan(context: &Context, targets: &[Target], pieces: Vec<Vec<Piece>>, min_batch: u64) -> Result<Plan> {
@@ -63,8 +73,12 @@ pub(super) fn plan(context: &Context, targets: &[Target], pieces: Vec<Vec<Piece>
         work = work.saturating_add(item.work(targets));
         partial_bytes = partial_bytes.saturating_add(item.partial_chunk(targets).map_or(0, |chunk| chunk.decoded_len));
     }
-    let keep_chunks = (1..=context.cache_capacity() / 2).contains(&partial_bytes);
-    if keep_chunks {
+    let keep = match partial_bytes {
+        bytes if bytes == 0 || bytes > context.cache_capacity() / 2 => Keep::Never,
+        _ if items.len() <= 2 => Keep::AtOnce,
+        _ => Keep::OnSecondUse,
+    };
+    if keep != Keep::Never {
         use_cached_chunks(context, &mut items);
     }
     let batch_work = (work / BATCHES).clamp(BATCH_WORK.start, BATCH_WORK.end).max(min_batch);
@@ -92,7 +106,7 @@ pub(super) fn plan(context: &Context, targets: &[Target], pieces: Vec<Vec<Piece>
         let limits = object.link().map_or(DISK, |link| server_limits(context, link, remote_bytes));
         add_tasks(&mut tasks, &object, items, targets, limits, batch_work)?;
     }
-    Ok(Plan { batches: into_batches(tasks, targets, batch_work), keep_chunks })
+    Ok(Plan { batches: into_batches(tasks, targets, batch_work), keep })
 }
 
 /// Requests run side by side, so they are made as many as there are connections, and only then longer. A gap is

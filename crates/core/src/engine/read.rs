@@ -2,15 +2,26 @@
 
 use futures::future::try_join_all;
 
-use super::block::{Destination, Runs, swap_bytes};
+use super::block::{Runs, swap_bytes};
+use super::destination::Destination;
 use super::{Block, Consumer, Fill, Request, item_size, run};
-use crate::model::{Buffer, Conversion, Piece, Values, byte_len, c_strides};
+use crate::model::{Axis, Buffer, Conversion, Piece, Values, byte_len, c_strides};
 use crate::{Context, Error, Result, ResultExt};
 
 struct Output<'a> {
     destination: Destination<'a>,
     strides: Vec<u64>,
     item_size: usize,
+}
+
+impl Output<'_> {
+    /// Gets the pages between a part's first and last element, which are nearly always its lowest and highest.
+    fn prepare(&self, axes: &[Axis]) {
+        let ends = |pick: fn(u64, u64) -> u64| {
+            axes.iter().zip(&self.strides).map(|(a, stride)| pick(a.to.first(), a.to.last()) * stride).sum::<u64>()
+        };
+        self.destination.prepare(ends(u64::min) as usize..ends(u64::max) as usize + self.item_size);
+    }
 }
 
 struct Reader<'a>(Vec<Output<'a>>);
@@ -25,20 +36,30 @@ pub fn read(context: &Context, requests: &[Request<'_>]) -> Result<Vec<Values>> 
     let buffers = requests.iter().map(|request| allocate(request).at(request.path));
     let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
     let outputs = buffers.iter_mut().zip(requests).map(|((buffer, size), request)| Output {
-        destination: Destination::new(buffer),
+        destination: Destination::untouched(buffer),
         strides: c_strides(&request.selection.shape(), *size as u64),
         item_size: *size,
     });
     run(context, "reading", requests, &Reader(outputs.collect()))?;
 
-    let values = buffers.into_iter().zip(requests).map(|((bytes, _), request)| async move {
-        let (dtype, shape) = (request.array.info().dtype.clone()?, request.selection.shape());
+    let finished = buffers.into_iter().zip(requests).map(|((bytes, _), request)| (bytes, request));
+    let plain = |bytes, request: &Request<'_>| {
+        Ok(Values {
+            dtype: request.array.info().dtype.clone()?,
+            shape: request.selection.shape(),
+            bytes,
+            heap: Vec::new(),
+        })
+    };
+    if !requests.iter().any(|request| request.array.needs_resolving()) {
+        return finished.map(|(bytes, request)| plain(bytes, request)).collect();
+    }
+    context.wait(try_join_all(finished.map(|(bytes, request)| async move {
         if request.array.needs_resolving() {
-            return request.array.resolve(bytes, shape).await.at(request.path);
+            return request.array.resolve(bytes, request.selection.shape()).await.at(request.path);
         }
-        Ok(Values { dtype, shape, bytes, heap: Vec::new() })
-    });
-    context.wait(try_join_all(values))
+        plain(bytes, request)
+    })))
 }
 
 impl Consumer for Reader<'_> {
@@ -55,6 +76,7 @@ impl Consumer for Reader<'_> {
             return Ok(());
         }
         let output = &self.0[block.request];
+        output.prepare(block.axes);
         // SAFETY: pieces hold each position once, and each part of a piece goes to one thread.
         unsafe { block.scatter(&output.destination, &output.strides) }
     }
@@ -69,6 +91,7 @@ impl Consumer for Reader<'_> {
         if !runs.outer.is_empty() || matches!(piece.conversion, Conversion::Custom(_)) {
             return Ok(false);
         }
+        self.0[request].prepare(&piece.axes);
         // SAFETY: as in `take`; the one run is exactly this piece's positions.
         let output = unsafe { destination.part(runs.to as usize, runs.len * item_size) };
         fill(output)?;

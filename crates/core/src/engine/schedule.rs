@@ -65,7 +65,7 @@ pub(super) fn run<C: Consumer>(
     };
     let scheduler = Scheduler { context, consumer, queue: Mutex::new(queue), finished: Condvar::new() };
     context.on_threads(threads, || {
-        let mut executor = Executor::new(context, targets, consumer, &progress, plan.keep_chunks);
+        let mut executor = Executor::new(context, targets, consumer, &progress, plan.keep);
         while let Some((Admitted { number, batch, fetches, fetched_memory }, working_memory)) = scheduler.next()? {
             let mut gathered = consumer.begin()?;
             for (task, fetch) in batch.tasks.iter().zip(fetches) {

@@ -6,8 +6,8 @@ use memmap2::MmapMut;
 
 use crate::{Error, ErrorKind, Result};
 
-/// From this size on, huge pages save more page faults than they waste memory.
-const MAPPED_FROM: usize = 2 << 20;
+/// From this size on, a buffer is a mapping of its own and asks for huge pages.
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// Bytes that are aligned for every element type.
 pub struct Buffer {
@@ -25,11 +25,11 @@ impl Buffer {
     pub fn zeroed(len: u64) -> Result<Self> {
         let refused = || Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {len} bytes"));
         let len = isize::try_from(len).map_err(|_| refused())? as usize;
-        if len < MAPPED_FROM {
+        if len < HUGE_PAGE {
             return Ok(Self { memory: Memory::Heap(vec![0; len.div_ceil(size_of::<u128>())]), len });
         }
         // Linux aligns a mapping to huge pages when its length is a whole number of them.
-        let map = MmapMut::map_anon(len.next_multiple_of(MAPPED_FROM)).map_err(|_| refused())?;
+        let map = MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE)).map_err(|_| refused())?;
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, 0, len);
         Ok(Self { memory: Memory::Mapped(map), len })

@@ -14,6 +14,7 @@ mod tiling;
 mod values;
 
 pub use buffer::Buffer;
+pub(crate) use buffer::HUGE_PAGE;
 pub use cell::Cell;
 pub use dtype::{ByteOrder, DataType, Field, Number};
 pub use indices::Indices;

@@ -1,0 +1,82 @@
+//! Memory that several threads fill, and getting its pages from the system cheaply.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::model::HUGE_PAGE;
+
+/// Memory that several threads fill, each its own parts.
+pub(super) struct Destination<'a> {
+    start: *mut u8,
+    len: usize,
+    /// Whether each stretch of [`HUGE_PAGE`] bytes has its pages. Empty if that is not our concern.
+    populated: Vec<AtomicBool>,
+    borrowed: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: the only access is through `part`, whose callers promise that parts in use do not overlap.
+unsafe impl Sync for Destination<'_> {}
+
+impl<'a> Destination<'a> {
+    pub(super) fn new(bytes: &'a mut [u8]) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), populated: Vec::new(), borrowed: PhantomData }
+    }
+
+    /// For a new buffer, which has no pages yet if it is large.
+    pub(super) fn untouched(bytes: &'a mut [u8]) -> Self {
+        let stretches = if bytes.len() >= HUGE_PAGE { bytes.len().div_ceil(HUGE_PAGE) } else { 0 };
+        Self { populated: (0..stretches).map(|_| AtomicBool::new(false)).collect(), ..Self::new(bytes) }
+    }
+
+    /// Gets the pages of a range that is about to be written.
+    pub(super) fn prepare(&self, range: Range<usize>) {
+        for n in range.start / HUGE_PAGE..range.end.div_ceil(HUGE_PAGE).min(self.populated.len()) {
+            if !self.populated[n].load(Relaxed) && !self.populated[n].swap(true, Relaxed) {
+                self.populate(n * HUGE_PAGE..self.len.min((n + 1) * HUGE_PAGE));
+            }
+        }
+    }
+
+    /// A huge page usually takes 0.1 ms, where its 512 small ones take 0.6 ms in one call and 0.8 ms by faults. But it
+    /// takes 4 ms when memory must be compacted first, or when a virtual machine has given its free ones back to the
+    /// host. So each is timed, and after a slow one the process does without them for a while.
+    #[cfg(target_os = "linux")]
+    fn populate(&self, range: Range<usize>) {
+        use std::sync::LazyLock;
+        use std::sync::atomic::AtomicU64;
+        use std::time::Instant;
+
+        const SLOW_MICROS: u64 = 1500;
+        const PAUSE_MICROS: u64 = 200_000;
+        static BEGINNING: LazyLock<Instant> = LazyLock::new(Instant::now);
+        static SMALL_UNTIL: AtomicU64 = AtomicU64::new(0);
+
+        let now = || BEGINNING.elapsed().as_micros() as u64;
+        // SAFETY: the range lies within the borrowed bytes, and neither advice changes their content. A refusal only
+        // leaves the pages to be faulted in as they are written.
+        let advise = |advice| unsafe { libc::madvise(self.start.add(range.start).cast(), range.len(), advice) };
+        let began = now();
+        let is_huge = began >= SMALL_UNTIL.load(Relaxed);
+        if !is_huge {
+            advise(libc::MADV_NOHUGEPAGE);
+        }
+        advise(libc::MADV_POPULATE_WRITE);
+        if is_huge && now() - began > SLOW_MICROS {
+            SMALL_UNTIL.store(now() + PAUSE_MICROS, Relaxed);
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn populate(&self, _range: Range<usize>) {}
+
+    /// # Safety
+    /// Nothing else may use these bytes while the result lives.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref, reason = "threads share the whole and own the parts")]
+    pub(super) unsafe fn part(&self, at: usize, len: usize) -> &mut [u8] {
+        assert!(len <= self.len && at <= self.len - len, "a piece lies outside the result");
+        // SAFETY: the range was just checked against the borrowed slice, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(at), len) }
+    }
+}
