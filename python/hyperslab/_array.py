@@ -16,6 +16,7 @@ from ._quantities import Time, to_nanoseconds
 
 # Iterating reads about this many bytes at a time.
 _ITERATION_BYTES = 32 << 20
+_MAY_NAME_FIELDS = (str, list)
 
 
 class Array(Node[_native.Array]):
@@ -74,10 +75,11 @@ class Array(Node[_native.Array]):
         return _Views(self)
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            return self._handle.field(key).read(())
-        if isinstance(key, list) and key and all(isinstance(name, str) for name in key):
-            return self._read_fields(key)
+        if isinstance(key, _MAY_NAME_FIELDS):
+            if isinstance(key, str):
+                return self._handle.field(key).read(())
+            if key and all(isinstance(name, str) for name in key):
+                return self._read_fields(key)
         return self._handle.read(key)
 
     def _read_fields(self, names: list[str]) -> NDArray[Any]:

@@ -1,13 +1,17 @@
 """Named groups and arrays, as in an HDF5 file."""
 
+import math
+import numbers
 import operator
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from numpy.typing import NDArray
+
 from . import _native
 from ._array import Array
-from ._errors import DataWarning, NoSuchKeyError
+from ._errors import ArgumentError, DataWarning, NoSuchKeyError
 from ._node import Node, Recipe
 
 
@@ -62,6 +66,24 @@ class Group(Node[_native.Group], Mapping[str, Any]):
         parts = list(zip(self._handle.arrays(list(keys)), keys.values(), strict=True))
         return dict(zip(keys, _native.read_many(parts), strict=True))
 
+    def table(
+        self, columns: str | Iterable[str], where: Mapping[str, Any] | None = None, *, raw: bool = False
+    ) -> dict[str, NDArray[Any]]:
+        """The rows of some arrays for which other arrays lie within ranges, as `{name: column}`.
+
+        Only the chunks that hold a match are read. Values are physical, with NaN for missing ones, unless `raw`.
+
+        >>> heights.table(["delta_time", "h_ph"], where={"lat_ph": (60, 61)})
+
+        Args:
+            columns: Paths of arrays of equal length.
+            where: `{path: (low, high)}` keeps `low <= value < high`. None leaves an end open.
+            raw: Compare and return stored values.
+        """
+        names = as_names(columns)
+        filters = [(name, *_limits(name, limits)) for name, limits in (where or {}).items()]
+        return dict(zip(names, self._handle.table(names, filters, raw), strict=True))
+
     def _member(self, path: str, handle: _native.Group | _native.Array) -> "Group | Array":
         return wrap(handle, (operator.getitem, (self, path)))
 
@@ -76,3 +98,11 @@ def wrap(handle: _native.Group | _native.Array, recipe: Recipe) -> Group | Array
 def as_names(names: str | Iterable[str]) -> list[str]:
     """One name is a list of one, and not of its letters."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def _limits(name: str, limits: Any) -> tuple[float, float]:
+    pair = tuple(limits) if isinstance(limits, Iterable) else ()
+    if len(pair) != 2 or not all(limit is None or isinstance(limit, numbers.Real) for limit in pair):
+        raise ArgumentError(f"the range for {name!r} must be (low, high) in numbers, not {limits!r}")
+    low, high = pair
+    return -math.inf if low is None else low, math.inf if high is None else high

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use hyperslab::{Index, Result, TimeMode, save_array, save_values, shape_text};
+use hyperslab::{Error, Filter, Index, Node, Result, TimeMode, save_array, save_table, save_values, shape_text};
 
 use crate::Session;
 use crate::source::{Source, output_path};
 
-/// Save an array, or part of one
+/// Save an array, part of one, or a table of arrays
 #[derive(Args)]
 #[command(after_help = "Examples:
   hyperslab read ATL03.h5 gt1l/heights/h_ph --slice 0:1000 -o heights.npy
-  hyperslab read s3://bucket/sst.nc sst --slice :,350,700 -o series.csv")]
+  hyperslab read s3://bucket/sst.nc sst --slice :,350,700 -o series.csv
+  hyperslab read ATL03.h5 gt1l/heights --columns delta_time,h_ph --where lat_ph=60:61 -o photons.csv")]
 pub(crate) struct Read {
     /// The file to write: .npy holds stored values, .csv physical ones
     #[arg(short, long, value_name = "OUT", value_parser = PathBufValueParser::new().try_map(output_path))]
@@ -30,6 +31,12 @@ pub(crate) struct Read {
     /// With --between: fully_contained (the default), touching or skip
     #[arg(long, requires = "between")]
     mode: Option<TimeMode>,
+    /// The arrays of a group that make up a table
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["slice", "between"])]
+    columns: Vec<String>,
+    /// Keep the table's rows with LOW <= COLUMN < HIGH; may be repeated
+    #[arg(long = "where", value_name = "COLUMN=LOW:HIGH", requires = "columns", value_parser = Filter::parse)]
+    filters: Vec<Filter>,
     /// Write stored values in every format: apply no fill value, scale or offset
     #[arg(long)]
     raw: bool,
@@ -40,7 +47,14 @@ pub(crate) struct Read {
 impl Read {
     pub(crate) fn run(self, session: &Session) -> Result<()> {
         self.source.protect_from(&self.output)?;
-        let array = self.source.open(session)?.into_array()?;
+        let array = match self.source.open(session)? {
+            node if !self.columns.is_empty() => return self.write_table(node, session),
+            Node::Array(array) => array,
+            Node::Group(group) => {
+                let cause = "this is a group; give the path of an array in it, or --columns for a table";
+                return Err(Error::invalid(cause).at(group.path()).at(group.location()));
+            }
+        };
         let shape = if let Some(&[start, end]) = self.between.as_deref() {
             let rows = array.between(start..end, self.fields.as_deref(), self.mode.unwrap_or_default())?;
             save_values(array.context(), &rows, &self.output)?;
@@ -51,5 +65,13 @@ impl Read {
             shape_text(array.shape().unwrap_or_default())
         };
         session.terminal.summarize(format_args!("wrote {}: shape {shape}", self.output.display()))
+    }
+
+    fn write_table(&self, node: Node, session: &Session) -> Result<()> {
+        let names: Vec<String> = self.columns.iter().map(|name| name.trim().to_owned()).collect();
+        let columns = node.into_group()?.table(&names, &self.filters, self.raw)?;
+        let rows = columns.first().map_or(0, |column| column.shape[0]);
+        save_table(&session.context, &names.into_iter().zip(columns).collect::<Vec<_>>(), &self.output)?;
+        session.terminal.summarize(format_args!("wrote {}: {rows} rows", self.output.display()))
     }
 }

@@ -74,7 +74,11 @@ impl Array {
 
     /// The part that a NumPy index selects, as an array of its own. Reads nothing.
     pub fn view(&self, index: &[Index]) -> Result<Self> {
-        let (view, shape) = self.select(index)?;
+        if index.is_empty() {
+            return self.extent().map(|_| self.clone());
+        }
+        let (picks, shape) = resolve(self.extent()?, index).map_err(|error| self.blame(error))?;
+        let view = self.with_node(Arc::new(View::new(self.node.clone(), picks)));
         if view.shape() != Some(&shape) {
             let cause = "a view cannot take an index array of several dimensions; flatten it, or read instead";
             return Err(self.blame(Error::new(ErrorKind::BadIndex, cause)));
@@ -96,22 +100,31 @@ impl Array {
     /// Reads from many arrays in one plan, so that their requests overlap and their chunks share the threads.
     pub fn read_many(parts: &[(&Self, &[Index])]) -> Result<Vec<Values>> {
         let Some((first, _)) = parts.first() else { return Ok(Vec::new()) };
-        let views = parts.iter().map(|(array, index)| array.select(index)).collect::<Result<Vec<_>>>()?;
-        let requests = views.iter().map(|(view, _)| view.request()).collect::<Result<Vec<_>>>()?;
+        let (mut views, mut selections, mut shapes) = (Vec::new(), Vec::new(), Vec::with_capacity(parts.len()));
+        for (array, index) in parts {
+            let (picks, shape) = resolve(array.extent()?, index).map_err(|error| array.blame(error))?;
+            // Most indices keep the axes in their order, and the engine takes those without a view between.
+            let (view, selection) = match picks.into_selection(array.extent()?.len()) {
+                Ok(selection) => (None, selection),
+                Err(picks) => {
+                    let view = View::new(array.node.clone(), picks);
+                    let all = Selection::all(view.info().shape.as_deref().unwrap_or_default());
+                    (Some(view), all)
+                }
+            };
+            views.push(view);
+            selections.push(selection);
+            shapes.push(shape);
+        }
+        let requests = parts.iter().zip(&views).zip(selections).map(|(((whole, _), view), selection)| {
+            let array = view.as_ref().map_or(&*whole.node, |view| view as &dyn ArrayNode);
+            Request { array, selection, path: whole.place() }
+        });
+        let requests: Vec<_> = requests.collect();
         let one_source = parts.iter().all(|(array, _)| Arc::ptr_eq(&array.origin, &first.origin));
         let blame = |error: Error| if one_source { error.at(first.location()) } else { error };
         let values = engine::read(first.context(), &requests).map_err(blame)?;
-        Ok(values.into_iter().zip(views).map(|(values, (_, shape))| Values { shape, ..values }).collect())
-    }
-
-    /// The view for an index, and the shape that NumPy gives its elements.
-    fn select(&self, index: &[Index]) -> Result<(Self, Vec<u64>)> {
-        let shape = self.extent()?;
-        if index.is_empty() {
-            return Ok((self.clone(), shape.to_vec()));
-        }
-        let (picks, shape) = resolve(shape, index).map_err(|error| self.blame(error))?;
-        Ok((self.with_node(Arc::new(View::new(self.node.clone(), picks))), shape))
+        Ok(values.into_iter().zip(shapes).map(|(values, shape)| Values { shape, ..values }).collect())
     }
 
     /// The shape, for work that needs elements.

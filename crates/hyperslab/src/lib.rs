@@ -19,7 +19,10 @@ mod index;
 mod netcdf;
 mod open;
 mod output;
+mod physical;
 mod rechunk;
+mod table;
+mod times;
 mod view;
 
 pub use array::Array;
@@ -40,3 +43,5 @@ pub use open::{OpenOptions, open};
 pub use output::log_stores;
 pub use output::{Cell, Format, save_array, save_table, save_values};
 pub use rechunk::{RechunkOptions, Rechunked};
+pub use table::{Filter, Limit};
+pub use times::{Clock, Ticks};

@@ -24,6 +24,27 @@ pub(crate) enum ViewAxis {
     Points(Vec<(usize, Vec<u64>)>),
 }
 
+impl Picks {
+    /// The same elements in the same order as a selection of the whole, if there is one.
+    pub(crate) fn into_selection(self, rank: usize) -> Result<Selection, Self> {
+        let along = self.axes.iter().filter(|axis| !matches!(axis, ViewAxis::New(1))).map(|axis| match axis {
+            ViewAxis::Along(k, _) => Some(*k),
+            _ => None,
+        });
+        if along.clone().any(|k| k.is_none()) || !along.is_sorted() {
+            return Err(self);
+        }
+        let mut axes = vec![Indices::single(0); rank];
+        self.fixed.into_iter().for_each(|(k, position)| axes[k] = Indices::single(position));
+        for axis in self.axes {
+            if let ViewAxis::Along(k, positions) = axis {
+                axes[k] = positions;
+            }
+        }
+        Ok(Selection { axes })
+    }
+}
+
 impl ViewAxis {
     pub(crate) fn len(&self) -> u64 {
         match self {

@@ -24,6 +24,11 @@ impl Array {
     }
 
     #[getter]
+    fn is_remote(&self) -> bool {
+        self.0.location().local_path().is_none()
+    }
+
+    #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
         self.0.shape().map(|shape| PyTuple::new(py, shape)).transpose()
     }

@@ -1,10 +1,11 @@
 //! The handle inside `hs.Group`.
 
+use hyperslab::{Filter, Limit};
 use pyo3::prelude::*;
 
 use crate::array::Array;
 use crate::call::{call, exception};
-use crate::numpy::{Named, attributes};
+use crate::numpy::{Named, attributes, to_ndarray};
 use crate::open::to_python;
 
 /// A name, the elements, the names of the axes, and the attributes.
@@ -23,6 +24,11 @@ impl Group {
     #[getter]
     fn source(&self) -> String {
         self.0.location().to_string()
+    }
+
+    #[getter]
+    fn is_remote(&self) -> bool {
+        self.0.location().local_path().is_none()
     }
 
     fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
@@ -59,6 +65,19 @@ impl Group {
         Ok(call(py, || self.0.arrays(&paths))?.into_iter().map(Array).collect())
     }
 
+    fn table<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Vec<String>,
+        filters: Vec<(String, AnyLimit, AnyLimit)>,
+        raw: bool,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let filter =
+            |(column, low, high): (_, AnyLimit, AnyLimit)| Filter { column, low: low.into(), high: high.into() };
+        let filters: Vec<Filter> = filters.into_iter().map(filter).collect();
+        call(py, || self.0.table(&columns, &filters, raw))?.into_iter().map(|values| to_ndarray(py, values)).collect()
+    }
+
     /// Each path with its node, or with the exception that opening it raises.
     fn walk<'py>(&self, py: Python<'py>) -> PyResult<Named<'py>> {
         let convert = |(path, node)| match node {
@@ -66,5 +85,20 @@ impl Group {
             Err(error) => Ok((path, exception(py, &error).into_value(py).into_bound(py).into_any())),
         };
         call(py, || self.0.walk())?.into_iter().map(convert).collect()
+    }
+}
+
+#[derive(FromPyObject)]
+enum AnyLimit {
+    Integer(i128),
+    Float(f64),
+}
+
+impl From<AnyLimit> for Limit {
+    fn from(limit: AnyLimit) -> Self {
+        match limit {
+            AnyLimit::Integer(limit) => Self::Integer(limit),
+            AnyLimit::Float(limit) => Self::Float(limit),
+        }
     }
 }

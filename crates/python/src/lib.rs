@@ -10,6 +10,7 @@ mod numpy;
 mod open;
 mod rechunk;
 mod storage;
+mod times;
 
 use std::ffi::OsString;
 
@@ -38,5 +39,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rechunk::rechunk, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;
+    module.add_function(wrap_pyfunction!(times::ticks_to_nanoseconds, module)?)?;
     Ok(())
 }

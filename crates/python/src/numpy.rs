@@ -1,12 +1,15 @@
 //! Types and values as NumPy's.
 
 use std::ffi::c_int;
+use std::ptr::null_mut;
 
+use ::numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
+use ::numpy::{PyArrayDescr, PyArrayDescrMethods};
 use hyperslab::{Attribute, Attributes, Buffer, DataType, Error, HeapItem, Number, Values};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString, PyTuple, PyType};
-use pyo3::{IntoPyObjectExt, ffi, intern};
+use pyo3::{IntoPyObjectExt, intern};
 
 use crate::call::{OrRaise, exception};
 
@@ -18,19 +21,7 @@ pub(crate) type Named<'py> = Vec<(String, Any<'py>)>;
 /// Owns the bytes of an array that NumPy sees, so that they are never copied.
 #[pyclass(frozen, module = "hyperslab._native")]
 struct Memory {
-    start: usize,
-    len: usize,
-    _owner: Buffer,
-}
-
-#[pymethods]
-impl Memory {
-    unsafe fn __getbuffer__(this: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
-        let Self { start, len, .. } = *this.get();
-        // SAFETY: Python gives a valid `view`, which keeps `this` and so the bytes alive. Rust never touches them again.
-        let status = unsafe { ffi::PyBuffer_FillInfo(view, this.as_ptr(), start as *mut _, len as isize, 0, flags) };
-        if status == 0 { Ok(()) } else { Err(PyErr::fetch(this.py())) }
-    }
+    _bytes: Buffer,
 }
 
 pub(crate) fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -40,6 +31,12 @@ pub(crate) fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
 
 /// Enums and elements of variable size carry the metadata by which h5py knows them.
 pub(crate) fn to_dtype<'py>(py: Python<'py>, dtype: &DataType) -> PyResult<Any<'py>> {
+    if let DataType::Number(number) = dtype {
+        // Parsing the name each time would take an eighth of a small read.
+        static NUMBERS: [PyOnceLock<Py<PyArrayDescr>>; 13] = [const { PyOnceLock::new() }; 13];
+        let parse = || PyArrayDescr::new(py, number.name()).map(Bound::unbind);
+        return Ok(NUMBERS[*number as usize].get_or_try_init(py, parse)?.bind(py).clone().into_any());
+    }
     let make = module(py)?.getattr(intern!(py, "dtype"))?;
     let marked = |code: &str, key: &str, value: Any<'py>| {
         make.call((code,), Some(&[("metadata", [(key, value)].into_py_dict(py)?)].into_py_dict(py)?))
@@ -81,9 +78,36 @@ pub(crate) fn to_ndarray(py: Python<'_>, values: Values) -> PyResult<Any<'_>> {
 }
 
 fn wrap<'py>(dtype: Any<'py>, shape: &[u64], mut bytes: Buffer) -> PyResult<Any<'py>> {
-    let py = dtype.py();
-    let memory = Memory { start: bytes.as_mut_ptr() as usize, len: bytes.len(), _owner: bytes };
-    module(py)?.call_method1(intern!(py, "ndarray"), (PyTuple::new(py, shape)?, dtype, memory))
+    let (py, dtype) = (dtype.py(), dtype.cast_into::<PyArrayDescr>()?);
+    let len = shape.iter().fold(dtype.itemsize() as u64, |len, n| len.saturating_mul(*n));
+    if len != bytes.len() as u64 {
+        return Err(exception(py, &Error::internal(format_args!("{} bytes are no array of {dtype}", bytes.len()))));
+    }
+    let (mut lens, start): (Vec<npy_intp>, _) =
+        (shape.iter().map(|len| *len as npy_intp).collect(), bytes.as_mut_ptr());
+    let owner = Bound::new(py, Memory { _bytes: bytes })?;
+    // SAFETY: the bytes are as many as the shape needs, hold no object pointers, and stay where they are while their
+    // owner lives. The array keeps the owner, and Rust never touches them again. Both calls take over a reference.
+    unsafe {
+        let (class, dtype) = (get_type_object(py, NpyTypes::PyArray_Type), dtype.into_dtype_ptr());
+        let (rank, lens, flags) = (lens.len() as c_int, lens.as_mut_ptr(), NPY_ARRAY_WRITEABLE);
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            class,
+            dtype,
+            rank,
+            lens,
+            null_mut(),
+            start.cast(),
+            flags,
+            null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr()) {
+            0 => Ok(array),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
 }
 
 /// A copy of `elements`, which are of type `dtype` and lie within `values`.

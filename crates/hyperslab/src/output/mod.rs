@@ -36,18 +36,23 @@ impl Format {
     }
 }
 
-/// Saves a whole array, a part at a time, so it need not fit in memory.
-pub fn save_array(array: &Array, path: &Path, _raw: bool) -> Result<()> {
+/// Saves a whole array, a part at a time, so it need not fit in memory. CSV holds physical values unless `raw`.
+pub fn save_array(array: &Array, path: &Path, raw: bool) -> Result<()> {
     let (format, dtype, shape) = (Format::of(path)?, array.dtype()?, array.extent()?);
+    let packing = (format != Format::Npy && !raw).then(|| array.wait(array.find_packing())).transpose()?;
     write_file(path, |out| {
         match format {
             Format::Npy => npy::write_header(out, dtype, shape)?,
             Format::Csv => csv::write_header(out, &[("", dtype, shape)])?,
         }
-        let _progress = array.context().progress("saving", byte_len(shape, dtype.size())?);
-        in_slabs(array, &mut |values| match format {
-            Format::Npy => Ok(out.write_all(&values.bytes)?),
-            Format::Csv => csv::write_rows(out, array.context(), &[&values]),
+        let progress = array.context().progress("saving", byte_len(shape, dtype.size())?);
+        in_slabs(array, &mut |values| {
+            progress.advance(values.bytes.len() as u64);
+            match (format, &packing) {
+                (Format::Npy, _) => Ok(out.write_all(&values.bytes)?),
+                (Format::Csv, None) => csv::write_rows(out, array.context(), &[&values]),
+                (Format::Csv, Some(packing)) => csv::write_rows(out, array.context(), &[&packing.apply(values)?]),
+            }
         })
     })
 }
@@ -87,8 +92,11 @@ pub fn save_table(context: &Context, columns: &[(String, Values)], path: &Path) 
 
 /// Reads an array in C order, in parts that fit the budget and follow its chunks.
 fn in_slabs(array: &Array, take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
-    let (shape, most) = (array.extent()?, array.context().memory() / 4);
-    let len = byte_len(shape, array.dtype()?.size())?;
+    let (shape, size) = (array.extent()?, array.dtype()?.size());
+    // A slab that cuts through chunks decodes them again for the next, so it may grow to hold a whole layer of them.
+    let layer = array.chunks().and_then(|chunks| byte_len(&[chunks.get(..1)?, shape.get(1..)?].concat(), size).ok());
+    let most = layer.unwrap_or(u64::MAX).clamp(array.context().memory() / 16, array.context().memory() / 2);
+    let len = byte_len(shape, size)?;
     let Some(&rows) = shape.first().filter(|_| len > most) else { return take(array.read(&[])?) };
     let (row_len, chunk_rows) = (len / rows, array.chunks().map_or(1, |chunks| chunks[0]));
     if row_len > most && shape.len() > 2 {

@@ -1,0 +1,140 @@
+//! Tables: the rows of some arrays for which other arrays lie within ranges.
+
+use std::ops::Range;
+
+use hyperslab_core::model::{Element, Number, Values, shape_text};
+use hyperslab_core::{Error, Result, with_element};
+
+use crate::{Array, Group, Index};
+
+/// One end of a range. Integers are kept as such, because nanosecond times do not fit in a float.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    /// Compared exactly with integers.
+    Integer(i128),
+    /// May be infinite, for a range that is open at this end.
+    Float(f64),
+}
+
+/// Keeps the rows in which `low <= value < high`. A missing value is in no range.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Filter {
+    /// The path of a 1-D array of numbers.
+    pub column: String,
+    /// The least value that is kept.
+    pub low: Limit,
+    /// The least value that is too large.
+    pub high: Limit,
+}
+
+impl Limit {
+    fn float(self) -> f64 {
+        match self {
+            Self::Integer(limit) => limit as f64,
+            Self::Float(limit) => limit,
+        }
+    }
+
+    /// The least integer that is not below it.
+    fn ceiling(self) -> i128 {
+        match self {
+            Self::Integer(limit) => limit,
+            Self::Float(limit) => limit.ceil() as i128,
+        }
+    }
+}
+
+impl Filter {
+    /// Parses `lat_ph=60:61`. Either end may be left out.
+    pub fn parse(text: &str) -> Result<Self> {
+        let limit = |text: &str, open: f64| match text.trim() {
+            "" => Some(Limit::Float(open)),
+            text => text.parse().map(Limit::Integer).or_else(|_| text.parse().map(Limit::Float)).ok(),
+        };
+        let parsed = || {
+            let (column, (low, high)) = text.rsplit_once('=').and_then(|(name, r)| Some((name, r.split_once(':')?)))?;
+            let (low, high) = (limit(low, f64::NEG_INFINITY)?, limit(high, f64::INFINITY)?);
+            Some(Self { column: column.trim().to_owned(), low, high })
+        };
+        parsed().ok_or_else(|| Error::invalid(format_args!("{text:?} is no filter; an example is lat_ph=60:61")))
+    }
+
+    /// Clears `kept` for the values that lie outside.
+    fn apply(&self, values: &Values, kept: &mut [bool]) -> Result<()> {
+        let (low, high) = (self.low.float(), self.high.float());
+        if low.is_nan() || high.is_nan() || low > high {
+            return Err(Error::invalid(format_args!("the range must go from low to high, not from {low} to {high}")));
+        }
+        let not_real = || Error::invalid(format_args!("a filter needs real numbers, not {}", values.dtype));
+        let integers = self.low.ceiling()..self.high.ceiling();
+        match values.dtype.number().ok_or_else(not_real)? {
+            Number::I64 => keep::<i64, _>(values, kept, integers, i128::from),
+            Number::U64 => keep::<u64, _>(values, kept, integers, i128::from),
+            // As in NumPy, the limits are rounded like the values: 60.1 then keeps the value that prints as 60.1.
+            Number::F32 => keep::<f32, _>(values, kept, low as f32..high as f32, |value| value),
+            number => with_element!(number,
+                T => keep::<T, _>(values, kept, low..high, Element::to_f64),
+                complex => Err(not_real())),
+        }
+    }
+}
+
+fn keep<T: Element, U: PartialOrd>(
+    values: &Values,
+    kept: &mut [bool],
+    range: Range<U>,
+    widen: impl Fn(T) -> U,
+) -> Result<()> {
+    for (kept, value) in kept.iter_mut().zip(values.as_slice::<T>()?) {
+        let value = widen(*value);
+        *kept &= (range.start <= value) & (value < range.end);
+    }
+    Ok(())
+}
+
+impl Group {
+    /// The rows of `columns` that pass all `filters`, as physical values unless `raw`.
+    ///
+    /// The filters' columns are read first, and then only those chunks of the others that hold a match.
+    pub fn table(&self, columns: &[impl AsRef<str>], filters: &[Filter], raw: bool) -> Result<Vec<Values>> {
+        let paths = columns.iter().map(AsRef::as_ref).chain(filters.iter().map(|filter| filter.column.as_str()));
+        let arrays = self.arrays(&paths.collect::<Vec<_>>())?;
+        let (wanted, filtering) = arrays.split_at(columns.len());
+        let rows = common_length(&arrays)?;
+        if let Some(array) = filtering.iter().find(|array| array.shape().is_some_and(|shape| shape.len() != 1)) {
+            return Err(array.blame(Error::invalid("a filter needs an array of one dimension")));
+        }
+        let read = |arrays: &[Array], index: &[Index]| {
+            let parts: Vec<_> = arrays.iter().map(|array| (array, index)).collect();
+            if raw { Array::read_many(&parts) } else { Array::read_physical(&parts) }
+        };
+        if filters.is_empty() {
+            return read(wanted, &[]);
+        }
+        let values = read(filtering, &[])?;
+        let mut kept = vec![true; rows as usize];
+        for ((filter, values), array) in filters.iter().zip(values).zip(filtering) {
+            filter.apply(&values, &mut kept).map_err(|error| array.blame(error))?;
+        }
+        // Along a track the matches are one stretch, which needs no list.
+        let (first, last) = (kept.iter().position(|kept| *kept), kept.iter().rposition(|kept| *kept));
+        let stretch = first.unwrap_or(0)..last.map_or(0, |last| last + 1);
+        let is_stretch = !kept[stretch.clone()].contains(&false);
+        read(wanted, &[if is_stretch { Index::from(stretch.start as i64..stretch.end as i64) } else { kept.into() }])
+    }
+}
+
+fn common_length(arrays: &[Array]) -> Result<u64> {
+    let length = |array: &Array| {
+        array.extent()?.first().copied().ok_or_else(|| array.blame(Error::invalid("a scalar cannot be a column")))
+    };
+    let Some(first) = arrays.first() else { return Ok(0) };
+    let rows = length(first)?;
+    for array in arrays {
+        if length(array)? != rows {
+            let (shape, other) = (shape_text(array.extent()?), first.path());
+            return Err(array.blame(Error::invalid(format_args!("its shape is {shape}, but {other} has {rows} rows"))));
+        }
+    }
+    Ok(rows)
+}

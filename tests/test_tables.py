@@ -1,0 +1,83 @@
+"""`group.table`, against NumPy."""
+
+import csv
+
+import h5py
+import numpy as np
+import pytest
+
+import hyperslab as hs
+
+ROWS, CHUNK = 5000, 100
+RNG = np.random.default_rng(0)
+COLUMNS = {
+    "lat": np.linspace(59, 62, ROWS),
+    "noise": RNG.random(ROWS).astype("f4").round(2),
+    "ns": 1_600_000_000_000_000_000 + np.arange(ROWS),
+    "conf": RNG.integers(0, 5, (ROWS, 2)).astype("i1"),
+    "packed": RNG.integers(-1, 9, ROWS).astype("i2"),
+}
+PHYSICAL = COLUMNS | {"packed": np.where(COLUMNS["packed"] == -1, np.nan, COLUMNS["packed"] * 0.5 + 10)}
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "track.h5"
+    with h5py.File(path, "w") as file:
+        for name, values in COLUMNS.items():
+            file.create_dataset(f"beam/{name}", data=values, chunks=(CHUNK, *values.shape[1:]), compression="gzip")
+        file["beam/packed"].attrs.update({"_FillValue": np.int16(-1), "scale_factor": 0.5, "add_offset": 10.0})
+        file["short"] = [1, 2]
+    return path
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        {},
+        {"lat": (60, 61)},
+        {"lat": (70, 80)},
+        {"noise": (0.1, 0.3), "lat": (None, 60.5)},
+        {"ns": (1_600_000_000_000_000_003, 1_600_000_000_000_000_007)},
+        {"packed": (10.5, 12)},
+    ],
+)
+@pytest.mark.parametrize("raw", [False, True])
+def test_rows_within_ranges(path, where, raw):
+    columns, kept = COLUMNS if raw else PHYSICAL, np.ones(ROWS, bool)
+    for name, (low, high) in where.items():
+        kept &= (columns[name] >= (-np.inf if low is None else low)) & (columns[name] < high)
+    table = hs.open(path)["beam"].table(list(columns), where=where, raw=raw)
+    assert list(table) == list(columns)
+    for name, values in columns.items():
+        np.testing.assert_array_equal(table[name], values[kept], strict=True)
+
+
+def test_only_chunks_with_a_match_are_read(path):
+    beam, before = hs.open(path)["beam"], hs.stats()["bytes_decoded"]
+    beam.table(["noise"], where={"lat": COLUMNS["lat"][[250, 350]]})
+    assert hs.stats()["bytes_decoded"] - before == ROWS * 8 + 2 * CHUNK * 4
+
+
+@pytest.mark.parametrize(
+    ("columns", "where", "message"),
+    [
+        (["lat", "/short"], {}, "has 5000 rows"),
+        (["lat"], {"conf": (0, 1)}, "one dimension"),
+        (["lat"], {"lat": (61, 60)}, "from low to high"),
+        (["lat"], {"lat": 60}, r"\(low, high\)"),
+    ],
+)
+def test_refusals(path, columns, where, message):
+    with pytest.raises(hs.ArgumentError, match=message):
+        hs.open(path)["beam"].table(columns, where=where)
+
+
+def test_the_command_writes_the_table_as_csv(command, path, tmp_path):
+    command("read", path, "beam", "--columns", "ns,conf,packed", "--where", "lat=60:61", "-o", tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    kept = (COLUMNS["lat"] >= 60) & (COLUMNS["lat"] < 61)
+    assert header == ["ns", "conf[0]", "conf[1]", "packed"]
+    assert [int(row[0]) for row in rows] == COLUMNS["ns"][kept].tolist()
+    np.testing.assert_array_equal([float(row[3]) for row in rows], PHYSICAL["packed"][kept])
