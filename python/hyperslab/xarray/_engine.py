@@ -1,0 +1,143 @@
+"""The entry point: from xarray's arguments to decoded datasets."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+from xarray.backends import BackendEntrypoint
+from xarray.conventions import decode_cf_variables
+
+from .._errors import ArgumentError
+from .._group import Group, as_names
+from .._open import open
+from .._storage import with_credentials
+from ._coordinates import add_foreign_coordinates
+from ._h5coro import apply_conversion, cut, name_dimensions
+from ._lazy import ReadAhead
+from ._stored import StoredGroup
+from ._times import fast_time_coder
+
+_DECODERS = ("mask_and_scale", "decode_times", "concat_characters", "decode_coords", "use_cftime", "decode_timedelta")
+# Groups on a server are opened this many at a time, so that their round trips overlap.
+_GROUPS_AT_ONCE = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    """Every keyword that the engine takes."""
+
+    group: str | None = None
+    storage_options: Mapping[str, Any] | None = None
+    allow_outside: bool = False
+    drop_variables: str | Iterable[str] | None = None
+
+    mask_and_scale: Any = True
+    decode_times: Any = True
+    concat_characters: Any = True
+    decode_coords: Any = True
+    use_cftime: Any = None
+    decode_timedelta: Any = None
+
+    pick_variables: str | Iterable[str] | None = None
+    col_coords: Mapping[str, str | Sequence[str]] | None = None
+    col_convs: Mapping[str, Callable[[Any], Any]] | None = None
+    hyperslices: Sequence[Sequence[int | None]] | None = None
+    credentials: Any = None
+    # h5coro's callers pass these, and they change no result.
+    multi_process: bool = False
+    verbose: bool = False
+    log_level: str | int | None = None
+
+    def wants(self, name: str) -> bool:
+        picked = as_names(self.pick_variables if self.pick_variables is not None else ())
+        dropped = as_names(self.drop_variables if self.drop_variables is not None else ())
+        return (not picked or name in picked) and name not in dropped
+
+
+class Engine(BackendEntrypoint):
+    """Opens HDF5, NetCDF and Zarr groups lazily. Its keywords are listed in docs/xarray.md."""
+
+    description = "Read HDF5 and NetCDF files on disk, S3 or HTTP with hyperslab"
+    open_dataset_parameters = ("filename_or_obj", *_Options.__dataclass_fields__)
+    supports_groups = True
+
+    def guess_can_open(self, filename_or_obj: Any) -> bool:
+        # Installing hyperslab must not change which engine other code gets.
+        return False
+
+    def open_dataset(self, filename_or_obj: Any, **keywords: Any) -> xr.Dataset:
+        options = _Options(**keywords)
+        return _decode(_prepare(_open_group(filename_or_obj, options), options), options)
+
+    def open_groups_as_dict(self, filename_or_obj: Any, **keywords: Any) -> dict[str, xr.Dataset]:
+        options = _Options(**keywords)
+        top = _open_group(filename_or_obj, options)
+        groups = [top, *(node for _, node in top.walk() if isinstance(node, Group))]
+        with ThreadPoolExecutor(_GROUPS_AT_ONCE if top._handle.is_remote else 1) as pool:
+            prepared = list(pool.map(lambda group: _prepare(group, options), groups))
+        # As with the other engines, paths are relative if a group was named.
+        above = top.name.rstrip("/")
+        names = [g.name[len(above) + 1 :] or "." if options.group else g.name for g in groups]
+        return {name: _decode(group, options) for name, group in zip(names, prepared, strict=True)}
+
+    def open_datatree(self, filename_or_obj: Any, **keywords: Any) -> xr.DataTree:
+        groups = self.open_groups_as_dict(filename_or_obj, **keywords)
+        tree = xr.DataTree.from_dict(groups)
+        tree.set_close(next(iter(groups.values())).close)
+        return tree
+
+
+def _open_group(source: Any, options: _Options) -> Group:
+    if (
+        options.credentials is not None
+        and isinstance(source, str)
+        and "://" not in source
+        and not os.path.isabs(source)
+    ):
+        source = f"s3://{source}"
+    storage_options = with_credentials(options.storage_options, options.credentials)
+    root = open(source, storage_options=storage_options, allow_outside=options.allow_outside)
+    node = root[options.group] if isinstance(root, Group) and options.group else root
+    if not isinstance(node, Group):
+        raise ArgumentError(f"{node._place}: this is an array; xarray opens groups")
+    return node
+
+
+def _prepare(group: Group, options: _Options) -> tuple[StoredGroup, dict[str, xr.Variable]]:
+    """A group's undecoded variables. All waiting for a server is done here."""
+    stored = StoredGroup.of(group)
+    # A time's bounds take their units from it even if it is left out.
+    stored.inherit_time_units(bool(options.decode_times))
+    stored.variables = {name: variable for name, variable in stored.variables.items() if options.wants(name)}
+    if options.decode_coords:
+        add_foreign_coordinates(stored, options.wants)
+    name_dimensions(stored, options.col_coords or {})
+    cut(stored, options.hyperslices if options.hyperslices is not None else ())
+
+    conversions = options.col_convs or {}
+    read_ahead = ReadAhead()
+    variables = {name: variable.lazy(read_ahead) for name, variable in stored.variables.items()}
+    read_ahead.read_now(v.array for name, v in stored.variables.items() if v.dims == (name,) or name in conversions)
+    return stored, variables
+
+
+def _decode(prepared: tuple[StoredGroup, dict[str, xr.Variable]], options: _Options) -> xr.Dataset:
+    stored, variables = prepared
+    for name, conversion in (options.col_convs or {}).items():
+        if name in variables:
+            variables[name] = apply_conversion(name, variables[name], conversion)
+    decoders = {name: getattr(options, name) for name in _DECODERS}
+    if options.use_cftime is None:
+        decoders["decode_times"] = fast_time_coder(options.decode_times)
+    decoded, attrs, named = decode_cf_variables(variables, stored.attrs, **decoders)
+
+    named |= stored.foreign_coordinates
+    coords = {name: variable for name, variable in decoded.items() if name in named or variable.dims == (name,)}
+    data = {name: variable for name, variable in decoded.items() if name not in coords}
+    dataset = xr.Dataset(data, xr.Coordinates(coords, indexes={}), attrs)
+    dataset.encoding = {"source": stored.group.source, "unlimited_dims": stored.unlimited_dims}
+    dataset.set_close(stored.group.close)
+    return dataset

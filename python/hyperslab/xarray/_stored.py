@@ -1,0 +1,88 @@
+"""A group as the netCDF4 package would show it, before any decoding."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from xarray.core.indexing import LazilyIndexedArray
+
+from .._array import Array
+from .._attributes import Empty
+from .._group import Group
+from ._lazy import LazyArray, ReadAhead
+
+
+@dataclass
+class StoredVariable:
+    array: Array
+    dims: tuple[str, ...]
+    attrs: dict[str, Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape or ()
+
+    def lazy(self, read_ahead: ReadAhead) -> xr.Variable:
+        data, chunks, attrs = LazyArray(self.array, read_ahead), self.array.chunks, dict(self.attrs)
+        encoding = {"dtype": data.dtype, "source": self.array.source, "original_shape": self.shape}
+        encoding |= {"contiguous": chunks is None, "chunksizes": chunks}
+        if chunks is not None:
+            encoding["preferred_chunks"] = dict(zip(self.dims, chunks, strict=True))
+        if data.dtype.metadata and "enum" in data.dtype.metadata:
+            name = self.array.name.rpartition("/")[2]
+            encoding["dtype"] = np.dtype(data.dtype.str, metadata={**data.dtype.metadata, "enum_name": f"{name}_t"})
+        if "least_significant_digit" in attrs:
+            encoding["least_significant_digit"] = attrs.pop("least_significant_digit")
+        if data.dtype.kind == "S" and isinstance(fill := attrs.get("_FillValue"), str):
+            attrs["_FillValue"] = np.bytes_(fill.encode("utf-8", "surrogateescape"))
+        return xr.Variable(self.dims, LazilyIndexedArray(data), attrs, encoding)
+
+
+@dataclass
+class StoredGroup:
+    group: Group
+    variables: dict[str, StoredVariable]
+    attrs: dict[str, Any]
+    unlimited_dims: set[str]
+    # The names in `variables` of those that lie in other groups.
+    foreign_coordinates: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, group: Group) -> Self:
+        listed, attrs, unlimited_dims = group._handle.netcdf_view()
+        variables = {
+            name: StoredVariable(Array(handle, (_variable, (group, name))), tuple(dims), _attributes(own))
+            for name, handle, dims, own in listed
+        }
+        return cls(group, variables, _attributes(attrs), set(unlimited_dims))
+
+    def inherit_time_units(self, decode_times: bool) -> None:
+        for attrs in (variable.attrs for variable in self.variables.values() if decode_times):
+            units, bounds = attrs.get("units"), attrs.get("bounds")
+            if isinstance(units, str) and "since" in units and isinstance(bounds, str) and bounds in self.variables:
+                for name in {"units", "calendar"} & attrs.keys():
+                    self.variables[bounds].attrs.setdefault(name, attrs[name])
+
+
+def _variable(group: Group, name: str) -> Array:
+    return StoredGroup.of(group).variables[name].array
+
+
+def _attributes(entries: list[tuple[str, Any]]) -> dict[str, Any]:
+    for _, value in entries:
+        if isinstance(value, Exception):
+            raise value
+    return {name: _as_in_netcdf(value) for name, value in entries}
+
+
+def _as_in_netcdf(value: Any) -> Any:
+    """NetCDF attributes have one dimension; one element is a scalar, and several texts are a list."""
+    if isinstance(value, Empty):
+        return "" if value.dtype.kind in "SUO" else np.empty(0, value.dtype)
+    if isinstance(value, np.ndarray):
+        values = [_as_in_netcdf(part) for part in value.ravel().tolist()] if value.dtype.kind in "UO" else value.ravel()
+        return values[0] if len(values) == 1 else values
+    if isinstance(value, str):
+        return value.encode("utf-8", "surrogateescape").decode("utf-8", "replace").replace("\0", "")
+    return value
