@@ -62,6 +62,8 @@ def test_decoding_options_mean_the_same(folder, options):
 def test_every_netcdf_file_of_the_corpus_is_identical(corpus):
     compared = 0
     for path in sorted(path for path in (corpus / "hdf5").rglob("*.nc*") if path.is_file()):
+        if path.name == "f03tst_open_mem.nc":  # netCDF-C gives uninitialised memory for what was never written
+            continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:

@@ -43,8 +43,6 @@ def add_foreign_coordinates(stored: StoredGroup, wants: Callable[[str], bool]) -
             if folder == here:
                 # xarray takes care of these; here they only settle ties between axes.
                 _share_axes(own[name], variable, free_axes)
-                if "/" in reference:
-                    stored.foreign_coordinates.add(name)
                 continue
             coordinate = variables_in(folder)[name]
             coordinate = replace(coordinate, dims=_share_axes(coordinate, variable, free_axes))

@@ -1,5 +1,6 @@
 """A group as the netCDF4 package would show it, before any decoding."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -7,10 +8,15 @@ import numpy as np
 import xarray as xr
 from xarray.core.indexing import LazilyIndexedArray
 
+from .. import _native
 from .._array import Array
 from .._attributes import Empty
+from .._errors import DataWarning, Error
 from .._group import Group
 from ._lazy import LazyArray, ReadAhead
+
+# Without one of these, the decoded values would be wrong.
+_CHANGE_VALUES = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "calendar"}
 
 
 @dataclass
@@ -54,6 +60,7 @@ class StoredGroup:
         variables = {
             name: StoredVariable(Array(handle, (_variable, (group, name))), tuple(dims), _attributes(own))
             for name, handle, dims, own in listed
+            if _is_readable(handle)
         }
         return cls(group, variables, _attributes(attrs), set(unlimited_dims))
 
@@ -70,10 +77,21 @@ def _variable(group: Group, name: str) -> Array:
 
 
 def _attributes(entries: list[tuple[str, Any]]) -> dict[str, Any]:
-    for _, value in entries:
+    for name, value in entries:
         if isinstance(value, Exception):
-            raise value
-    return {name: _as_in_netcdf(value) for name, value in entries}
+            if name in _CHANGE_VALUES:
+                raise value
+            warnings.warn(f"left out the attribute {name!r}: {value}", DataWarning, stacklevel=1)
+    return {name: _as_in_netcdf(value) for name, value in entries if not isinstance(value, Exception)}
+
+
+def _is_readable(handle: _native.Array) -> bool:
+    try:
+        handle.dtype()
+    except Error as error:
+        warnings.warn(f"left out: {error}", DataWarning, stacklevel=1)
+        return False
+    return True
 
 
 def _as_in_netcdf(value: Any) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from xarray.coders import CFDatetimeCoder
 from xarray.coding.common import lazy_elemwise_func
 from xarray.coding.times import decode_cf_datetime
@@ -47,7 +46,7 @@ def _clock(units: str, calendar: str | None) -> tuple[int, int] | None:
     return (epoch, next_tick - epoch) if times.dtype == _NANOSECONDS else None
 
 
-def _decode(ticks: Any, clock: tuple[int, int], units: str, calendar: str | None) -> NDArray[Any]:
+def _decode(ticks: Any, clock: tuple[int, int], units: str, calendar: str | None) -> Any:
     ticks = np.asarray(ticks)
     widened = np.require(ticks, "f8" if ticks.dtype.kind == "f" else "i8", ["C", "A"]).reshape(-1)
     times = _native.ticks_to_nanoseconds(widened, *clock)
