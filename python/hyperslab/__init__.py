@@ -7,12 +7,13 @@
 
 import warnings
 
-from . import _callback, _native  # noqa: F401 (the native module finds _callback already imported)
+from . import _callback, _native, reductions  # noqa: F401 (the native module finds _callback already imported)
 from ._array import Array
 from ._attributes import Attributes, Empty
 from ._errors import (
     AccessError,
     ArgumentError,
+    BadAxisError,
     BadIndexError,
     CorruptError,
     DataWarning,
@@ -25,7 +26,8 @@ from ._errors import (
     UnsupportedError,
 )
 from ._group import Group
-from ._open import open
+from ._images import disk, ring, save_png
+from ._open import open, open_raw
 from ._rechunk import rechunk
 from ._reports import StoreChunk, StoreReport
 from ._settings import configure, stats
@@ -36,6 +38,7 @@ __all__ = [
     "ArgumentError",
     "Array",
     "Attributes",
+    "BadAxisError",
     "BadIndexError",
     "CorruptError",
     "DataWarning",
@@ -51,8 +54,13 @@ __all__ = [
     "StoreReport",
     "UnsupportedError",
     "configure",
+    "disk",
     "open",
+    "open_raw",
     "rechunk",
+    "reductions",
+    "ring",
+    "save_png",
     "stats",
 ]
 

@@ -11,15 +11,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._errors import ArgumentError
-from ._node import Node
 from ._quantities import Time, to_nanoseconds
+from ._reducible import Reducible
 
 # Iterating reads about this many bytes at a time.
 _ITERATION_BYTES = 32 << 20
 _MAY_NAME_FIELDS = (str, list)
 
 
-class Array(Node[_native.Array]):
+class Array(Reducible):
     """An array that is read only when it is indexed.
 
     Indexing has NumPy's meaning, and gives stored values in native byte order:

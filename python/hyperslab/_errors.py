@@ -1,5 +1,7 @@
 """Exceptions. Each derives from `Error`, and from the built-in that a user would catch."""
 
+from numpy.exceptions import AxisError
+
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +38,10 @@ class NoSuchKeyError(Error, KeyError):
 
 class BadIndexError(Error, IndexError):
     """An index does not fit the array."""
+
+
+class BadAxisError(BadIndexError, AxisError):
+    """An axis does not exist."""
 
 
 class ArgumentError(Error, ValueError):

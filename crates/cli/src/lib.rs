@@ -1,9 +1,11 @@
 //! The `hyperslab` command, as a function that both the binary and the Python package call.
 
+mod frames;
 mod info;
 mod read;
 mod rechunk;
 mod rechunker_flags;
+mod reduce;
 mod source;
 mod store_report;
 mod terminal;
@@ -52,6 +54,7 @@ enum Command {
     Info(info::Info),
     Read(read::Read),
     Rechunk(rechunk::Rechunk),
+    Reduce(Box<reduce::Reduce>),
 }
 
 /// What a subcommand works with.
@@ -95,6 +98,10 @@ impl Arguments {
             Command::Rechunk(rechunk) if let Err(cause) = rechunk.places() => {
                 Err(clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, format!("{cause}\n")))
             }
+            Command::Reduce(reduce) if let Some(name) = reduce.misplaced() => Err(clap::Error::raw(
+                clap::error::ErrorKind::ArgumentConflict,
+                format!("{name} has no meaning for this --op\n"),
+            )),
             _ => Ok(self),
         }
     }
@@ -106,6 +113,7 @@ impl Command {
             Self::Info(info) => info.run(session),
             Self::Read(read) => read.run(session),
             Self::Rechunk(rechunk) => rechunk.run(session),
+            Self::Reduce(reduce) => reduce.run(session),
         }
     }
 }

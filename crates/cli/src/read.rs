@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use hyperslab::{Error, Filter, Index, Node, Result, TimeMode, save_array, save_table, save_values, shape_text};
+use hyperslab::{
+    Error, Filter, Format, Index, Node, Result, TimeMode, save_array, save_array_picture, save_table, save_values,
+    shape_text,
+};
 
 use crate::Session;
+use crate::frames::Colours;
 use crate::source::{Source, output_path};
 
 /// Save an array, part of one, or a table of arrays
@@ -16,7 +20,7 @@ use crate::source::{Source, output_path};
   hyperslab read s3://bucket/sst.nc sst --slice :,350,700 -o series.csv
   hyperslab read ATL03.h5 gt1l/heights --columns delta_time,h_ph --where lat_ph=60:61 -o photons.csv")]
 pub(crate) struct Read {
-    /// The file to write: .npy holds stored values, .csv physical ones
+    /// The file to write: .npy holds stored values, .csv and .png physical ones
     #[arg(short, long, value_name = "OUT", value_parser = PathBufValueParser::new().try_map(output_path))]
     output: PathBuf,
     /// A NumPy index, such as 0:10,::2 or ...,-1 or [3,9,4],:
@@ -42,6 +46,8 @@ pub(crate) struct Read {
     raw: bool,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    colours: Colours,
 }
 
 impl Read {
@@ -61,7 +67,10 @@ impl Read {
             shape_text(&rows.shape)
         } else {
             let array = array.view(self.slice.as_deref().unwrap_or_default())?;
-            save_array(&array, &self.output, self.raw)?;
+            match Format::of(&self.output)? {
+                Format::Png => save_array_picture(&array, &self.output, self.raw, &self.colours.picture()),
+                _ => save_array(&array, &self.output, self.raw),
+            }?;
             shape_text(array.shape().unwrap_or_default())
         };
         session.terminal.summarize(format_args!("wrote {}: shape {shape}", self.output.display()))

@@ -8,6 +8,7 @@ use clap::Args;
 use hyperslab::{Error, Format, Node, OpenOptions, Result};
 
 use crate::Session;
+use crate::frames::Frames;
 
 /// A source, and a place within it.
 #[derive(Args)]
@@ -27,6 +28,8 @@ pub(crate) struct HowToOpen {
     /// Let a file refer to data outside its own folder or prefix
     #[arg(long)]
     allow_outside: bool,
+    #[command(flatten)]
+    frames: Frames,
 }
 
 impl HowToOpen {
@@ -35,7 +38,7 @@ impl HowToOpen {
     }
 
     pub(crate) fn open(&self, source: &OsString, session: &Session) -> Result<Node> {
-        let node = self.options(session).open(source)?;
+        let node = self.frames.open(&self.options(session), source)?;
         if let Node::Array(array) = &node {
             array.notes().iter().for_each(|note| session.terminal.note(note));
         }
@@ -51,14 +54,25 @@ impl Source {
         }
     }
 
+    pub(crate) fn options(&self, session: &Session) -> OpenOptions {
+        self.how.options(session)
+    }
+
     /// Refuses an output that would take the place of the source.
     pub(crate) fn protect_from(&self, output: &Path) -> Result<()> {
-        match (fs::canonicalize(&self.source), fs::canonicalize(output)) {
-            (Ok(source), Ok(existing)) if existing.starts_with(&source) => {
-                Err(Error::invalid("the output would replace the source or a file in it").at(output.display()))
-            }
-            _ => Ok(()),
+        let members = if output.exists() { OpenOptions::default().matches(&self.source) } else { Vec::new() };
+        members.iter().try_for_each(|member| protect(member, output))?;
+        protect(self.source.as_ref(), output)
+    }
+}
+
+/// Refuses an output that would take the place of an input.
+pub(crate) fn protect(input: &Path, output: &Path) -> Result<()> {
+    match (fs::canonicalize(input), fs::canonicalize(output)) {
+        (Ok(source), Ok(existing)) if existing.starts_with(&source) => {
+            Err(Error::invalid("the output would replace the source or a file in it").at(output.display()))
         }
+        _ => Ok(()),
     }
 }
 

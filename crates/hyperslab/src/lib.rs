@@ -14,6 +14,7 @@
 mod array;
 mod between;
 mod field;
+mod frames;
 mod group;
 mod index;
 mod netcdf;
@@ -21,11 +22,13 @@ mod open;
 mod output;
 mod physical;
 mod rechunk;
+mod reduce;
 mod table;
 mod times;
 mod view;
 
 pub use array::Array;
+pub use frames::{Sources, open_raw};
 pub use group::{Group, Node};
 pub use hyperslab_core::context::{Monitor, Stats, catch_panic};
 pub use hyperslab_core::model::{
@@ -36,12 +39,16 @@ pub use hyperslab_core::parse_size;
 pub use hyperslab_core::storage::Location;
 pub use hyperslab_core::storage::close_idle_files;
 pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
+pub use hyperslab_frames::{RawLayout, Scan};
+pub use hyperslab_reduce::{ReduceOptions, Reduction, Statistic, disk, ring, simd_levels};
 pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};
 pub use hyperslab_strax::{Compressor, DEFAULT_MIN_GAP, NewChunk, Report as StoreReport, Span, TimeMode};
 pub use index::Index;
 pub use open::{OpenOptions, open};
 pub use output::log_stores;
-pub use output::{Cell, Format, save_array, save_table, save_values};
+pub use output::{
+    Cell, Colormap, Format, Picture, save_array, save_array_picture, save_picture, save_table, save_values,
+};
 pub use rechunk::{RechunkOptions, Rechunked};
 pub use table::{Filter, Limit};
 pub use times::{Clock, Ticks};

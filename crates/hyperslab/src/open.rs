@@ -8,7 +8,11 @@ use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt, did_you_mean,
 
 use hyperslab_strax::{Archive, Store, is_store_name};
 
-use crate::{Node, StorageOptions};
+use crate::frames::open_absent;
+use crate::{Node, Scan, StorageOptions};
+
+const UNKNOWN_FOLDER: &str = "this folder is no store and no scan that hyperslab knows; for raw frames give their type \
+                              and shape (open_raw, or --dtype and --sig-shape)";
 
 /// How a source is opened.
 #[derive(Clone, Debug, Default)]
@@ -71,9 +75,14 @@ impl OpenOptions {
             {
                 Ok(root)
             }
-            Ok(None) => Err(Error::invalid("this folder is no store and no scan that hyperslab knows")),
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(with_suggestion(error, location).await),
-            Err(error) => Err(error),
+            Ok(None) => {
+                hyperslab_frames::open_folder(location, &Scan::default())?.ok_or_else(|| Error::invalid(UNKNOWN_FOLDER))
+            }
+            Err(error) => match open_absent(location, &error, &Scan::default())? {
+                Some(root) => Ok(root),
+                None if error.kind() == ErrorKind::NotFound => Err(with_suggestion(error, location).await),
+                None => Err(error),
+            },
         }
     }
 
@@ -90,6 +99,9 @@ impl OpenOptions {
         }
         if let Some(archive) = Archive::open(location, object).await? {
             return Ok(model::Node::Group(Arc::new(archive)));
+        }
+        if let Some(root) = hyperslab_frames::open_file(location, object, &Scan::default())? {
+            return Ok(root);
         }
         Err(unknown_format(&object.read_up_to(0, 64).await?))
     }

@@ -4,11 +4,13 @@ mod array;
 mod call;
 mod callback;
 mod file_like;
+mod frames;
 mod group;
 mod index;
 mod numpy;
 mod open;
 mod rechunk;
+mod reduce;
 mod storage;
 mod times;
 
@@ -34,9 +36,14 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(call::close_idle_files, module)?)?;
     module.add_function(wrap_pyfunction!(call::stats, module)?)?;
     module.add_function(wrap_pyfunction!(file_like::open_file_like, module)?)?;
+    module.add_function(wrap_pyfunction!(frames::open_frames, module)?)?;
     module.add_function(wrap_pyfunction!(open::open, module)?)?;
     module.add_function(wrap_pyfunction!(rechunk::parse_size, module)?)?;
     module.add_function(wrap_pyfunction!(rechunk::rechunk, module)?)?;
+    module.add_function(wrap_pyfunction!(reduce::reduce, module)?)?;
+    module.add_function(wrap_pyfunction!(reduce::ring, module)?)?;
+    module.add_function(wrap_pyfunction!(reduce::save_png, module)?)?;
+    module.add_function(wrap_pyfunction!(reduce::simd_levels, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;
     module.add_function(wrap_pyfunction!(times::ticks_to_nanoseconds, module)?)?;

@@ -12,16 +12,17 @@ mod pass;
 mod patches;
 mod physical;
 mod region;
+mod simd;
 mod statistic;
 mod stored;
 mod tile;
 
-pub use fearless_simd::Level;
 use hyperslab_core::engine::Request;
-use hyperslab_core::model::{ArrayNode, Number, Values};
+use hyperslab_core::model::{ArrayNode, DataType, Number, Values};
 use hyperslab_core::{Context, Error, Result};
 pub use masks::{disk, ring};
 pub use packing::Packing;
+pub use simd::simd_levels;
 pub use statistic::Statistic;
 
 use pass::Tally;
@@ -50,8 +51,8 @@ pub struct ReduceOptions {
     pub gain: Option<Values>,
     /// Whether to take stored values as they are, whatever [`Packing`] the attributes describe.
     pub raw: bool,
-    /// The instructions to use, if not the best that the processor has.
-    pub level: Option<Level>,
+    /// One of [`simd_levels`], if the best is not wanted.
+    pub simd: Option<String>,
 }
 
 /// What a reduction needs to know of the array.
@@ -97,6 +98,9 @@ impl Input {
         let dtype = array.info().dtype.as_ref().map_err(Error::clone)?;
         let not_numbers = || Error::invalid(format_args!("only numbers can be reduced, and its elements are {dtype}"));
         let number = dtype.number().ok_or_else(not_numbers)?;
+        if array.needs_resolving() {
+            return Err(Error::unsupported("reducing a field of a type that also has fields of variable size"));
+        }
         let shape = array.info().shape.clone();
         let mut shape = shape.ok_or_else(|| Error::invalid("it has a null dataspace, and so no values"))?;
         let region = Region::new(options.region.as_ref(), &shape)?;
@@ -112,6 +116,6 @@ impl Input {
             shape.push(2);
         }
         let physical = Physical::new(packing, &shape, options)?;
-        Ok(Self { shape, is_complex, is_bool: *dtype == hyperslab_core::model::DataType::Bool, physical, region })
+        Ok(Self { shape, is_complex, is_bool: *dtype == DataType::Bool, physical, region })
     }
 }

@@ -10,7 +10,7 @@ use hyperslab_core::{Error, Result};
 
 use crate::stored::{Line, Run};
 use crate::tile::{Place, Tile};
-use crate::{Packing, ReduceOptions};
+use crate::{Packing, ReduceOptions, simd};
 
 pub(crate) struct Physical {
     pub packing: Packing,
@@ -66,7 +66,7 @@ impl Physical {
             Some(_) => Some(Correction { dark: spread(given[0], 0.0)?, gain: spread(given[1], 1.0)? }),
             None => None,
         };
-        Ok(Self { packing, level: options.level.unwrap_or_else(Level::new), frame, whole, parts: PerPlace::new() })
+        Ok(Self { packing, level: simd::level(options.simd.as_deref())?, frame, whole, parts: PerPlace::new() })
     }
 
     /// The stored type, if stored values are the physical ones.

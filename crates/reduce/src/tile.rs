@@ -61,7 +61,18 @@ impl<'a> Tile<'a> {
             return Ok(Self { bytes: &block.bytes[start as usize..], item_size, swapped, strides, to });
         }
         let bytes = Line::scratch(scratch, shape.iter().product::<u64>() as usize * item_size);
-        block.gather(bytes)?;
+        if block.axes.iter().all(|axis| axis.from.first() == axis.from.last()) {
+            // One element stands for all, as where nothing is stored.
+            let first: Vec<_> = block.axes.iter().map(|axis| axis.slice(0..1)).collect();
+            Block { axes: &first, ..*block }.gather(&mut bytes[..item_size])?;
+            let mut filled = item_size;
+            while filled < bytes.len() {
+                bytes.copy_within(..filled.min(bytes.len() - filled), filled);
+                filled *= 2;
+            }
+        } else {
+            block.gather(bytes)?;
+        }
         Ok(Self::dense(bytes, item_size, to))
     }
 

@@ -2,6 +2,7 @@
 
 mod csv;
 mod npy;
+mod picture;
 mod store_log;
 
 use std::io::{BufWriter, Write};
@@ -11,6 +12,8 @@ use hyperslab_core::commit::StagedFile;
 pub use hyperslab_core::model::Cell;
 use hyperslab_core::model::{Values, byte_len, shape_text};
 use hyperslab_core::{Context, Error, Result, ResultExt};
+use hyperslab_reduce::Packing;
+pub use picture::{Colormap, Picture};
 
 pub use store_log::log_stores;
 
@@ -23,6 +26,8 @@ pub enum Format {
     Npy,
     /// Text, for up to two dimensions. Only named columns get a header.
     Csv,
+    /// A picture, for two dimensions.
+    Png,
 }
 
 impl Format {
@@ -31,7 +36,8 @@ impl Format {
         match path.extension().map(|ending| ending.to_string_lossy().to_lowercase()).as_deref() {
             Some("npy") => Ok(Self::Npy),
             Some("csv") => Ok(Self::Csv),
-            _ => Err(Error::invalid("the name of the output must end in .npy or .csv").at(path.display())),
+            Some("png") => Ok(Self::Png),
+            _ => Err(Error::invalid("the name of the output must end in .npy, .csv or .png").at(path.display())),
         }
     }
 }
@@ -39,37 +45,53 @@ impl Format {
 /// Saves a whole array, a part at a time, so it need not fit in memory. CSV holds physical values unless `raw`.
 pub fn save_array(array: &Array, path: &Path, raw: bool) -> Result<()> {
     let (format, dtype, shape) = (Format::of(path)?, array.dtype()?, array.extent()?);
-    let packing = (format != Format::Npy && !raw).then(|| array.wait(array.find_packing())).transpose()?;
+    if format == Format::Png {
+        return save_array_picture(array, path, raw, &Picture::default());
+    }
+    let (is_npy, context) = (format == Format::Npy, array.context());
+    let packing = packing(array, raw || is_npy)?;
     write_file(path, |out| {
-        match format {
-            Format::Npy => npy::write_header(out, dtype, shape)?,
-            Format::Csv => csv::write_header(out, &[("", dtype, shape)])?,
-        }
-        let progress = array.context().progress("saving", byte_len(shape, dtype.size())?);
+        if is_npy { npy::write_header(out, dtype, shape) } else { csv::write_header(out, &[("", dtype, shape)]) }?;
+        let progress = context.progress("saving", byte_len(shape, dtype.size())?);
         in_slabs(array, &mut |values| {
             progress.advance(values.bytes.len() as u64);
-            match (format, &packing) {
-                (Format::Npy, _) => Ok(out.write_all(&values.bytes)?),
-                (Format::Csv, None) => csv::write_rows(out, array.context(), &[&values]),
-                (Format::Csv, Some(packing)) => csv::write_rows(out, array.context(), &[&packing.apply(values)?]),
-            }
+            let values = packing.apply(values)?;
+            if is_npy { Ok(out.write_all(&values.bytes)?) } else { csv::write_rows(out, context, &[&values]) }
         })
     })
 }
 
 /// Saves values that are in memory.
 pub fn save_values(context: &Context, values: &Values, path: &Path) -> Result<()> {
-    let format = Format::of(path)?;
-    write_file(path, |out| match format {
-        Format::Npy => {
+    match Format::of(path)? {
+        Format::Npy => write_file(path, |out| {
             npy::write_header(out, &values.dtype, &values.shape)?;
             Ok(out.write_all(&values.bytes)?)
-        }
-        Format::Csv => {
+        }),
+        Format::Csv => write_file(path, |out| {
             csv::write_header(out, &[("", &values.dtype, &values.shape)])?;
             csv::write_rows(out, context, &[values])
-        }
-    })
+        }),
+        Format::Png => save_picture(values, path, &Picture::default()),
+    }
+}
+
+/// Saves a picture of an array's physical values, or of its stored ones if `raw`.
+pub fn save_array_picture(array: &Array, path: &Path, raw: bool, picture: &Picture) -> Result<()> {
+    picture::frame(array.dtype()?, array.extent()?).map_err(|error| array.blame(error))?;
+    save_picture(&packing(array, raw)?.apply(array.read(&[])?)?, path, picture)
+}
+
+/// Saves a picture of values with two axes. A short third axis gives panels side by side, and NaN is transparent.
+pub fn save_picture(values: &Values, path: &Path, picture: &Picture) -> Result<()> {
+    if !matches!(Format::of(path), Ok(Format::Png)) {
+        return Err(Error::invalid("a picture is saved as .png").at(path.display()));
+    }
+    write_file(path, |out| picture::write(out, values, picture).at(path.display()))
+}
+
+fn packing(array: &Array, raw: bool) -> Result<Packing> {
+    if raw { Packing::new(array.dtype()?, &[]) } else { array.wait(array.find_packing()) }
 }
 
 /// Saves named columns of equal length as CSV.
