@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -266,8 +267,8 @@ def test_scans_on_a_server(tmp_path):
             assert_holds(store.s3(f"bucket/{key}"), SCAN, storage_options=store.storage_options)
 
 
-@pytest.mark.filterwarnings("ignore::hyperslab.DataWarning")
 def test_damaged_headers_give_values_or_a_named_error(tmp_path):
+    warnings.simplefilter("ignore", hs.DataWarning)
     np.save(tmp_path / "a.npy", STACK)
     write_mib(tmp_path, SCAN, raw=True)
     paths = [tmp_path / "a.npy", tmp_path / "scan.mib", write_tvips(tmp_path, STACK, [12])]

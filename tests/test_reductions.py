@@ -287,7 +287,9 @@ def test_packed_values_reduce_as_in_xarray(command, tmp_path, kind, dtype, attri
     array, physical = hs.open(tmp_path / "a.nc")["a"], xr.load_dataset(tmp_path / "a.nc", engine="netcdf4")["a"].values
     for name in STATISTICS:
         for axis in (0, (1, 2), None):
-            assert_close(getattr(array, name)(axis), getattr(np, f"nan{name}")(physical.astype("f8"), axis))
+            # xarray unpacks in single precision, which shows in the spread.
+            expected = getattr(np, f"nan{name}")(physical.astype("f8"), axis)
+            assert_close(getattr(array, name)(axis), expected, 1e-4 if name == "std" else 1e-6)
     assert array.max().dtype == physical.dtype
     assert_close(array.apply_masks(np.ones((1, 5, 70)))[:, 0], np.nansum(physical.astype("f8"), (1, 2)))
     assert_array_equal(array.max(0, raw=True), values.max(0), strict=True)

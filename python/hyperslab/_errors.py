@@ -1,10 +1,10 @@
 """Exceptions. Each derives from `Error`, and from the built-in that a user would catch."""
 
-from numpy.exceptions import AxisError
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from numpy.exceptions import AxisError
 
 from . import _native
 

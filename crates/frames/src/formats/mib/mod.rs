@@ -66,7 +66,13 @@ pub(crate) fn from_header(location: &Location, scan: &Scan) -> Result<Sequence> 
 
 pub(crate) fn from_member(location: &Location, scan: &Scan) -> Result<Sequence> {
     let name = location.file_name();
-    let entries = files_beside(location, [format!("{}.hdr", split_ending(&name).0)])?;
+    let own_stem = split_ending(&name).0;
+    let entries = files_beside(location, [format!("{own_stem}.hdr")])?;
+    if entries.len() == 1
+        && let [header, _] = &files_beside(location, [format!("{}.hdr", without_number(own_stem))])?[..]
+    {
+        return from_header(&header.location, scan);
+    }
     let has_it = |acquisition: &Acquisition| acquisition.parts.iter().any(|part| part.name.eq_ignore_ascii_case(&name));
     match acquisitions(entries).into_values().find(has_it) {
         Some(acquisition @ Acquisition { header: Some(_), .. }) => acquisition.open(scan),
