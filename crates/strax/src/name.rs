@@ -20,9 +20,13 @@ impl<'a> StoreName<'a> {
         }
     }
 
-    /// How the names of its files start.
-    pub(crate) fn prefix(&self) -> String {
-        format!("{}-{}-", self.data_type, self.hash)
+    /// How the names of its files may start. strax drops every `_temp` there, even that in `peak_templates`, and looks
+    /// only for such names.
+    pub(crate) fn prefixes(&self) -> Vec<String> {
+        let plain = format!("{}-{}-", self.data_type, self.hash);
+        let mut prefixes = vec![plain.replace(UNFINISHED, ""), plain];
+        prefixes.dedup();
+        prefixes
     }
 }
 

@@ -144,8 +144,8 @@ fn folder_name(location: &Location) -> String {
 
 /// Asks for strax's own two names first, because a web server cannot list a folder.
 async fn find_metadata(folder_name: &str, files: &Files) -> Result<Option<(String, File)>> {
-    let prefixed = StoreName::parse(folder_name).map(|name| name.prefix() + METADATA);
-    for name in prefixed.into_iter().chain([METADATA.to_owned()]) {
+    let prefixes = StoreName::parse(folder_name).map_or_else(Vec::new, |name| name.prefixes());
+    for name in prefixes.into_iter().chain([String::new()]).map(|prefix| prefix + METADATA) {
         match files.open(&name).await {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             file => return Ok(Some((name, file?))),

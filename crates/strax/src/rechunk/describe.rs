@@ -26,11 +26,11 @@ impl Labels {
         }
         let run_id = store.metadata.run_id.as_deref().or(name.as_ref().map(|name| name.run));
         let unknown = || Error::invalid("its metadata has no run_id; give its folder the name RUN-TYPE-HASH");
-        let own_prefix = || store.metadata_file.trim_end_matches(METADATA).to_owned();
-        Ok(Self {
-            run_id: run_id.ok_or_else(unknown)?.to_owned(),
-            prefix: name.map_or_else(own_prefix, |name| name.prefix()),
-        })
+        // The files keep their prefix, unless it does not go with the folder's name.
+        let own = store.metadata_file.trim_end_matches(METADATA).to_owned();
+        let fitting = name.map(|name| name.prefixes()).filter(|prefixes| !prefixes.contains(&own));
+        let prefix = fitting.map_or(own, |mut prefixes| prefixes.remove(0));
+        Ok(Self { run_id: run_id.ok_or_else(unknown)?.to_owned(), prefix })
     }
 }
 

@@ -7,7 +7,7 @@ use hyperslab_core::commit::resolve;
 use hyperslab_core::{Error, ErrorKind, Result};
 
 use crate::Store;
-use crate::name::{METADATA, StoreName};
+use crate::name::{METADATA, StoreName, chunk_file};
 
 /// `typed` if its last part is the store's name, and otherwise a folder of that name inside it.
 pub(super) fn folder_for(store: &Store, typed: &Path, overwrite: bool) -> Result<PathBuf> {
@@ -44,9 +44,9 @@ pub(super) fn folder_for(store: &Store, typed: &Path, overwrite: bool) -> Result
 }
 
 fn is_store(folder: &Path) -> bool {
-    let name = folder.file_name().and_then(|name| name.to_str());
-    name.and_then(StoreName::parse)
-        .is_some_and(|name| folder.join(name.prefix() + METADATA).exists() || folder.join("000000").exists())
+    let Some(name) = folder.file_name().and_then(|name| StoreName::parse(name.to_str()?)) else { return false };
+    folder.join(chunk_file("", 0)).exists()
+        || name.prefixes().into_iter().any(|prefix| folder.join(prefix + METADATA).exists())
 }
 
 fn holds_metadata(folder: &Path) -> bool {
