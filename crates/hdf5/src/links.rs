@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::{try_join, try_join_all};
 use hyperslab_core::Result;
 
@@ -139,7 +140,8 @@ pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Opti
         let tree = async {
             btree1::search(file, tree, keys, &everything, keep_in(&mut leaves)).await?;
             check_distinct(leaves.iter().copied())?;
-            try_join_all(leaves.iter().filter(|_| file.object.link().is_some()).map(|leaf| file.read(*leaf, 1))).await
+            try_join_all(leaves.iter().filter(|_| file.object.link().is_some()).map(|leaf| leaf_start(file, *leaf)))
+                .await
         };
         try_join(names, tree).await?.0
     };
@@ -155,10 +157,18 @@ fn keep_in(leaves: &mut Vec<u64>) -> impl FnMut(&[u8], u64) -> Result<()> {
     }
 }
 
+fn entry_len(file: &File) -> usize {
+    file.widths().length + file.widths().address + 24
+}
+
+async fn leaf_start(file: &File, address: u64) -> Result<Bytes> {
+    file.read_up_to(address, (8 + USUAL_SYMBOLS * entry_len(file)) as u64).await
+}
+
 async fn symbols(file: &File, address: u64, names: &LocalHeap) -> Result<Vec<Link>> {
     const WHAT: &str = "symbol table node";
-    let entry_len = file.widths().length + file.widths().address + 24;
-    let start = file.read_up_to(address, (8 + USUAL_SYMBOLS * entry_len) as u64).await?;
+    let entry_len = entry_len(file);
+    let start = leaf_start(file, address).await?;
     let count = file.cursor(&start, WHAT).signature(b"SNOD\x01")?.skip(1)?.size(2)?;
     let bytes = file.complete(address, &start, (8 + count * entry_len) as u64).await?;
     let link = |entry: &[u8]| {

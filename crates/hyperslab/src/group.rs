@@ -197,7 +197,7 @@ impl Group {
     }
 
     /// Runs a look-up, with the format's scout beside it if the source is remote.
-    async fn scouted<T>(&self, goal: Goal<'_>, look_up: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(crate) async fn scouted<T>(&self, goal: Goal<'_>, look_up: impl Future<Output = Result<T>>) -> Result<T> {
         if self.location().local_path().is_some() {
             return look_up.await;
         }

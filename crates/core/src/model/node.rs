@@ -106,6 +106,8 @@ pub trait ArrayNode: Any + Send + Sync {
 pub enum Goal<'a> {
     /// One member, by a relative path.
     Path(&'a str),
+    /// The variables of the group, with the dimensions that they take from the groups above.
+    Variables,
     /// All members at every depth.
     Everything,
 }

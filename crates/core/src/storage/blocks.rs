@@ -11,13 +11,13 @@ use super::{Fetch, Object};
 use crate::Result;
 use crate::context::{Cached, Entries, Key};
 
-/// A block takes about 1.5 ms to arrive, beside 60 ms of waiting.
-const BLOCK_LEN: u64 = 128 << 10;
+/// A block takes under 1 ms to arrive, beside 60 ms of waiting.
+const BLOCK_LEN: u64 = 64 << 10;
 /// Neighbouring blocks share a request, up to this many.
-const BLOCKS_PER_REQUEST: usize = 8;
+const BLOCKS_PER_REQUEST: usize = 16;
 /// Bytes cost money, so one guess takes at most the first of these fractions of an object, and all guesses the second.
 const GUESS_SHARE: u64 = 32;
-const ALL_GUESSES_SHARE: u64 = 6;
+const ALL_GUESSES_SHARE: u64 = 5;
 /// Longer pages would take more time than the round trips that they save.
 const LONGEST_PAGE: u64 = 16 << 20;
 
@@ -49,8 +49,14 @@ impl Object {
     /// Tells that more metadata is likely to lie soon after `offset`. A server may start sending it.
     pub fn read_ahead(&self, offset: u64) {
         let Some(link) = self.link().filter(|_| self.foresight().page_len.load(Relaxed) <= BLOCK_LEN) else { return };
-        let len = link.read_ahead.min(self.len() / GUESS_SHARE);
-        guess(self, offset..offset.saturating_add(len), self.len() / ALL_GUESSES_SHARE);
+        self.may_read(offset, link.read_ahead.min(self.len() / GUESS_SHARE));
+    }
+
+    /// Tells that the `len` bytes of metadata at `offset` may be read soon. A server may start sending them.
+    pub fn may_read(&self, offset: u64, len: u64) {
+        if self.link().is_some_and(|link| link.read_ahead > 0) {
+            guess(self, offset..offset.saturating_add(len), self.len() / ALL_GUESSES_SHARE);
+        }
     }
 }
 

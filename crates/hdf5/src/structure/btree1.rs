@@ -72,6 +72,14 @@ pub async fn search(
     }
 }
 
+/// The addresses of the nodes just below a root.
+pub async fn branches(file: &File, root: u64, (kind, key_len): (Kind, usize)) -> Result<Vec<u64>> {
+    let entry_len = key_len + file.widths().address;
+    let node = read_node(file, root, kind, entry_len).await?;
+    let entries = node.entries.chunks_exact(entry_len).filter(|_| node.level > 0);
+    entries.map(|entry| file.cursor(&entry[key_len..], WHAT).address()).collect()
+}
+
 async fn read_node(file: &File, address: u64, kind: Kind, entry_len: usize) -> Result<Arc<Node>> {
     let load = async {
         let prefix_len = 8 + 2 * file.widths().address;

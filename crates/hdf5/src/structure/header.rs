@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::try_join_all;
+use futures::stream::{FuturesUnordered, StreamExt};
 use hyperslab_core::{Error, Result};
 
 use crate::cache::Weigh;
@@ -15,6 +16,7 @@ use crate::limits;
 const WHAT: &str = "object header";
 /// Nearly every header's first block is shorter.
 const GUESS: u64 = 2048;
+const MOST_BLOCKS_GLIMPSED: usize = 8;
 
 /// The numbers of the kinds of message.
 pub mod kind {
@@ -74,7 +76,22 @@ impl Header {
         self.all(kind).next()
     }
 
-    async fn load(file: &File, address: u64) -> Result<Self> {
+    /// The body of a message as soon as a block that holds one has arrived. It is only for guessing: the blocks that
+    /// the first one does not point to are left out.
+    pub async fn glimpse(file: &File, address: u64, kind: u16) -> Result<Option<Bytes>> {
+        let (mut header, further) = Self::first_block(file, address).await?;
+        let further = further.into_iter().filter(|(_, len)| *len <= GUESS).take(MOST_BLOCKS_GLIMPSED);
+        let mut blocks: FuturesUnordered<_> = further.map(|(address, len)| file.read(address, len)).collect();
+        while header.find(kind).is_none()
+            && let Some(block) = blocks.next().await
+        {
+            header.add_further(file, &block?)?;
+        }
+        Ok(header.find(kind).map(|message| message.body.clone()))
+    }
+
+    /// Also returns where the header goes on.
+    async fn first_block(file: &File, address: u64) -> Result<(Self, Vec<(u64, u64)>)> {
         let start = file.read_up_to(address, GUESS).await?;
         let mut cursor = file.cursor(&start, WHAT);
         let mut header = Self { messages: Vec::new(), is_old: !start.starts_with(b"OHDR"), tracks_order: false };
@@ -90,7 +107,12 @@ impl Header {
             cursor.skip(times + thresholds)?.uint(1 << (flags & 3))?.saturating_add(4)
         };
         let block = file.complete(address, &start, len.saturating_add(cursor.position() as u64)).await?;
-        let mut further = header.add_block(file, &block, cursor.position())?;
+        let further = header.add_block(file, &block, cursor.position())?;
+        Ok((header, further))
+    }
+
+    async fn load(file: &File, address: u64) -> Result<Self> {
+        let (mut header, mut further) = Self::first_block(file, address).await?;
         let (mut seen, mut total) = (HashSet::new(), 0_u64);
         while !further.is_empty() {
             total = further.iter().fold(total, |total, (_, len)| total.saturating_add(*len));
@@ -100,12 +122,16 @@ impl Header {
             limits::check("bytes in one object header", total, limits::STRUCTURE_LEN)?;
             let blocks = try_join_all(further.drain(..).map(|(address, len)| file.complete(address, &[], len))).await?;
             for block in blocks {
-                let signature: &[u8] = if header.is_old { b"" } else { b"OCHK" };
-                file.cursor(&block, WHAT).signature(signature)?;
-                further.extend(header.add_block(file, &block, signature.len())?);
+                further.extend(header.add_further(file, &block)?);
             }
         }
         Ok(header)
+    }
+
+    fn add_further(&mut self, file: &File, block: &Bytes) -> Result<Vec<(u64, u64)>> {
+        let signature: &[u8] = if self.is_old { b"" } else { b"OCHK" };
+        file.cursor(block, WHAT).signature(signature)?;
+        self.add_block(file, block, signature.len())
     }
 
     /// Returns the address and length of each block that this one points to.
