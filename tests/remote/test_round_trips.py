@@ -3,9 +3,11 @@
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
 from make_granules import BEAMS, HEIGHTS
 
 import hyperslab as hs
+from hyperslab.xarray import Engine
 
 # Long enough that requests which are made together overlap on a busy machine.
 LATENCY_MS = 100
@@ -100,3 +102,12 @@ def test_a_small_budget_still_reads(serve, folder, granule):
         check_read(serve(), folder, granule, {f"gt1r/heights/{name}": () for name in HEIGHTS})
     finally:
         hs.configure(max_memory=before)
+
+
+def test_xarray_does_not_wait_for_each_variable(store, folder, granule):
+    keywords = {"engine": Engine, "group": "gt2l/heights", "decode_times": False}
+    dataset = xr.load_dataset(store.s3(granule), storage_options=store.storage_options, **keywords)
+    assert store.stats()["chain"] <= 10
+    with h5py.File(folder / granule) as reference:
+        for name in HEIGHTS:
+            np.testing.assert_array_equal(dataset[name], reference[f"gt2l/heights/{name}"])
