@@ -141,6 +141,19 @@ def test_a_frame_lost_within_a_merlin_file_is_named(tmp_path):
         hs.open(header)
 
 
+def test_each_of_a_great_many_merlin_files_is_checked(tmp_path):
+    scan = random_frames((40, 30, 2, 64), "u2")
+    header = write_mib(tmp_path, scan, per_file=1)
+    assert_holds(header, scan)
+    shutil.copy(tmp_path / "scan7.mib", tmp_path / "scan500.mib")
+    for read in (np.asarray, np.sum):
+        with pytest.raises(hs.CorruptError, match=r"scan500\.mib: it starts with frame 7, .* at frame 500"):
+            read(hs.open(header))
+    (tmp_path / "scan500.mib").unlink()
+    with pytest.raises(hs.CorruptError, match=r"scan501\.mib: it starts with frame 501, .* ends with frame 499"):
+        hs.open(header)
+
+
 def test_an_aborted_merlin_scan_ends_in_blanks(tmp_path):
     header = write_mib(tmp_path, SCAN, per_file=4)
     (tmp_path / "scan3.mib").unlink()

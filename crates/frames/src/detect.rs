@@ -5,7 +5,7 @@ use hyperslab_core::storage::{Entry, Location, Object};
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
 
 use crate::formats::{Head, blo, empad, mib, mrc, npy, seq, tvips};
-use crate::listing::{expand, files_in, locations, names, side_by_side};
+use crate::listing::{expand, files_in, in_natural_order, locations, names, side_by_side};
 use crate::names::{are_one_series, check_numbering, has_ending, some_of};
 use crate::sequence::{Scan, Sequence};
 
@@ -45,12 +45,13 @@ async fn on_its_own(location: &Location, head: &Head) -> Result<Option<Sequence>
 /// Opens the one scan in a folder. `None` if it holds no file of the detector formats.
 pub fn open_folder(folder: &Location, scan: &Scan) -> Result<Option<Node>> {
     let entries = files_in(folder)?;
-    let with = |endings: &[&str]| -> Vec<Entry> {
-        entries.iter().filter(|entry| endings.iter().any(|ending| has_ending(&entry.name, ending))).cloned().collect()
-    };
     if entries.iter().any(|entry| has_ending(&entry.name, "mib")) {
         return mib::from_entries(entries, scan)?.into_node(scan).map(Some);
     }
+    let entries = in_natural_order(entries);
+    let with = |endings: &[&str]| -> Vec<Entry> {
+        entries.iter().filter(|entry| endings.iter().any(|ending| has_ending(&entry.name, ending))).cloned().collect()
+    };
     if let Some(sequence) = empad::from_entries(&entries, scan)? {
         return sequence.into_node(scan).map(Some);
     }

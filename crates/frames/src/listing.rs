@@ -25,12 +25,16 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || ["thumbs.db", "desktop.ini"].iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
-/// The files in a folder that are not hidden, in natural order.
+/// The files in a folder that are not hidden, in any order.
 pub(crate) fn files_in(folder: &Location) -> Result<Vec<Entry>> {
     let mut entries = folder.context().wait(folder.list())?;
     entries.retain(|entry| !entry.is_folder && !is_hidden(&entry.name));
-    entries.sort_by_cached_key(|entry| natural_key(&entry.name));
     Ok(entries)
+}
+
+pub(crate) fn in_natural_order(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_by_cached_key(|entry| natural_key(&entry.name));
+    entries
 }
 
 /// The files beside `file`, itself among them. Where folders cannot be listed, the `likely` names are tried
@@ -79,8 +83,7 @@ pub fn expand(pattern: &Location) -> Result<Vec<Entry>> {
     if found.is_empty() {
         return Err(Error::new(ErrorKind::NotFound, "no file matches this pattern").at(pattern));
     }
-    found.sort_by_cached_key(|entry| natural_key(&entry.name));
-    Ok(found)
+    Ok(in_natural_order(found))
 }
 
 fn matching(folder: &Entry, part: &str, wants_folders: bool) -> Result<Vec<Entry>> {
@@ -118,7 +121,7 @@ pub(crate) fn side_by_side<'a, T: Sync, R: Send, F: Future<Output = Result<R>>>(
     work: impl Fn(&'a T) -> F + Sync,
 ) -> Result<Vec<R>> {
     let context = near.context();
-    let groups: Vec<_> = items.chunks(if near.local_path().is_some() { 16 } else { items.len().max(1) }).collect();
+    let groups: Vec<_> = items.chunks(if near.local_path().is_some() { 64 } else { items.len().max(1) }).collect();
     let results = context.map_parallel(&groups, |group| context.wait(try_join_all(group.iter().map(&work))))?;
     Ok(results.into_iter().flatten().collect())
 }

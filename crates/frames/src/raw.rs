@@ -4,7 +4,7 @@ use hyperslab_core::model::{ByteOrder, DataType, Node};
 use hyperslab_core::storage::{Entry, Location};
 use hyperslab_core::{Error, ErrorKind, Result};
 
-use crate::listing::{expand, files_in, is_pattern, locations, names};
+use crate::listing::{expand, files_in, in_natural_order, is_pattern, locations, names};
 use crate::names::check_numbering;
 use crate::sequence::{Record, Scan, Sequence};
 
@@ -76,10 +76,12 @@ pub fn open_raw(files: Files<'_>, layout: &RawLayout, scan: &Scan) -> Result<Nod
 /// The files of a folder, or of what could not be opened as a file.
 fn members(location: &Location, failure: Option<Error>) -> Result<Vec<Entry>> {
     match failure {
-        None => files_in(location),
+        None => files_in(location).map(in_natural_order),
         Some(_) if is_pattern(location) => expand(location),
         // An object store has no folders, only keys that start alike.
-        Some(error) if error.kind() == ErrorKind::NotFound => files_in(location).map_err(|_| error),
+        Some(error) if error.kind() == ErrorKind::NotFound => {
+            files_in(location).map(in_natural_order).map_err(|_| error)
+        }
         Some(error) => Err(error),
     }
 }

@@ -83,14 +83,14 @@ struct Target<'a> {
 }
 
 /// Gives `consumer` every selected element of every request, from one plan. `stage` labels the progress.
-pub fn run(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &impl Consumer) -> Result<()> {
+pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &C) -> Result<()> {
     let (targets, plan) = context.stats().plan_time.time(|| {
         let target = |request: &Request<'_>| item_size(request.array).at(request.path);
         let targets = requests.iter().map(|r| Ok(Target { path: r.path, item_size: target(r)? }));
         let targets = targets.collect::<Result<Vec<_>>>()?;
         let found = requests.iter().map(|request| async { find_pieces(request).await.at(request.path) });
         let pieces = context.wait(try_join_all(found))?;
-        let plan = plan::plan(context, &targets, pieces, consumer.min_batch_len())?;
+        let plan = plan::plan(context, &targets, pieces, consumer.min_batch_len(), C::IN_ORDER)?;
         Ok::<_, Error>((targets, plan))
     })?;
     schedule::run(context, stage, &targets, plan, consumer)

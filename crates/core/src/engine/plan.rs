@@ -63,7 +63,13 @@ pub(super) enum Keep {
     AtOnce,
 }
 
-pub(super) fn plan(context: &Context, targets: &[Target], pieces: Vec<Vec<Piece>>, min_batch: u64) -> Result<Plan> {
+pub(super) fn plan(
+    context: &Context,
+    targets: &[Target],
+    pieces: Vec<Vec<Piece>>,
+    min_batch: u64,
+    repeatable: bool,
+) -> Result<Plan> {
     let numbered = pieces.into_iter().enumerate();
     let mut items: Vec<Item> =
         numbered.flat_map(|(request, pieces)| pieces.into_iter().map(move |piece| Item { request, piece })).collect();
@@ -74,7 +80,8 @@ pub(super) fn plan(context: &Context, targets: &[Target], pieces: Vec<Vec<Piece>
         partial_bytes = partial_bytes.saturating_add(item.partial_chunk(targets).map_or(0, |chunk| chunk.decoded_len));
     }
     let keep = match partial_bytes {
-        bytes if bytes == 0 || bytes > context.cache_capacity() / 2 => Keep::Never,
+        // What the cache holds changes the order of the work.
+        bytes if bytes == 0 || repeatable || bytes > context.cache_capacity() / 2 => Keep::Never,
         _ if items.len() <= 2 => Keep::AtOnce,
         _ => Keep::OnSecondUse,
     };
@@ -89,7 +96,7 @@ pub(super) fn plan(context: &Context, targets: &[Target], pieces: Vec<Vec<Piece>
         if let Some((object, _)) = item.stored(targets) {
             let number = *numbers.entry(object.id()).or_insert(by_object.len());
             if number == by_object.len() {
-                by_object.push((object.clone(), Vec::new()));
+                by_object.push((object.clone(), Vec::with_capacity(1)));
             }
             by_object[number].1.push(item);
         } else {
@@ -144,7 +151,8 @@ fn add_tasks(
     let range_of = |item: &Item| item.stored(targets).map_or(0..0, |(_, range)| range);
     let mut parts = Vec::with_capacity(items.len());
     for item in items {
-        if matches!(item.piece.source, Source::Plain(_)) {
+        let span = item.span(targets);
+        if matches!(item.piece.source, Source::Plain(_)) && span.end - span.start > first_cut.len.min(first_cut.gap) {
             split::by_span(&item.piece, targets[item.request].item_size, first_cut, &mut |part| {
                 parts.push(item.with(part));
                 Ok(())
@@ -186,7 +194,10 @@ fn is_streamed(chunk: &Encoded) -> bool {
 fn into_batches(tasks: Vec<Task>, targets: &[Target], batch_work: u64) -> Vec<Batch> {
     let mut batches: Vec<Batch> = Vec::new();
     for task in tasks {
-        if batches.last().is_none_or(|batch| batch.work >= batch_work - batch_work / 8) {
+        if batches
+            .last()
+            .is_none_or(|batch| batch.work >= batch_work - batch_work / 8 || batch.fetched >= BATCH_WORK.end)
+        {
             batches.push(Batch::default());
         }
         let Some(batch) = batches.last_mut() else { continue };

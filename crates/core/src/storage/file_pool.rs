@@ -1,7 +1,8 @@
 //! The process's bounded pool of open files.
 
+use std::cell::RefCell;
 use std::fs::File;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use lru::LruCache;
@@ -10,6 +11,12 @@ use crate::Result;
 use crate::context::{PerProcess, lock};
 
 static POOL: PerProcess<Pool> = PerProcess::new();
+
+thread_local! {
+    /// The pool, key and file of this thread's last loan. Asking for it again then takes no lock, which cores would
+    /// pass back and forth.
+    static LAST: RefCell<(*const Pool, u64, Weak<File>)> = const { RefCell::new((std::ptr::null(), 0, Weak::new())) };
+}
 
 struct Pool {
     capacity: usize,
@@ -41,6 +48,12 @@ impl Default for Pool {
 /// The file that is known by `key`, opened by `open` if the pool lacks it. Hold it for one operation only.
 pub(super) fn borrow(key: u64, open: impl FnOnce() -> Result<File>) -> Result<Arc<File>> {
     let pool = POOL.get();
+    let again = LAST.with_borrow(|last| (std::ptr::eq(last.0, pool) && last.1 == key).then(|| last.2.upgrade()));
+    let remember = |file: &Arc<File>| LAST.set((pool, key, Arc::downgrade(file)));
+    again.flatten().map_or_else(|| find_or_open(pool, key, open).inspect(remember), Ok)
+}
+
+fn find_or_open(pool: &Pool, key: u64, open: impl FnOnce() -> Result<File>) -> Result<Arc<File>> {
     loop {
         let mut state = lock(&pool.state);
         if let Some(file) = state.open.get(&key) {

@@ -27,6 +27,7 @@ pub(crate) fn from_member(location: &Location) -> Result<Sequence> {
     let number = |entry: &Entry| part_of(&entry.name).filter(|(other, _)| *other == stream).map(|part| part.1);
     let mut entries = files_beside(location, (0..1000).map(part))?;
     entries.retain(|entry| number(entry).is_some());
+    entries.sort_by_cached_key(number);
     if let Some((expected, entry)) = (0..).zip(&entries).find(|(expected, entry)| number(entry) != Some(*expected)) {
         let cause = format_args!("{} is missing: {} comes in its place", part(expected), entry.name);
         return Err(Error::new(ErrorKind::Corrupt, cause));

@@ -1,9 +1,10 @@
 //! Quantum Detectors Merlin: `STEM.hdr`, with its frames in `STEM.mib` or in `STEM1.mib`, `STEM2.mib` and so on.
 
-mod frames;
+mod frame_header;
+mod group;
 mod unpack;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use hyperslab_core::storage::{Entry, Location};
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
@@ -13,7 +14,7 @@ use crate::detect::several_scans;
 use crate::listing::{files_beside, locations, read_text};
 use crate::names::{has_ending, split_ending, without_number};
 use crate::sequence::{Scan, Sequence};
-use frames::Part;
+use group::Group;
 
 /// The files of one acquisition.
 #[derive(Default)]
@@ -38,7 +39,7 @@ fn stem(name: &str) -> String {
 /// digits only, so neither `scanRAW.mib` nor the `scan2.mib` of `scan2.hdr` is taken for a part of `scan`.
 fn acquisitions(entries: Vec<Entry>) -> BTreeMap<String, Acquisition> {
     let headers = entries.iter().filter(|entry| has_ending(&entry.name, "hdr"));
-    let headers: HashMap<_, _> = headers.map(|entry| (stem(&entry.name), entry.location.clone())).collect();
+    let headers: BTreeMap<_, _> = headers.map(|entry| (stem(&entry.name), entry.location.clone())).collect();
     let mut all = BTreeMap::<String, Acquisition>::new();
     for entry in entries.into_iter().filter(|entry| has_ending(&entry.name, "mib")) {
         let mut stem = stem(&entry.name);
@@ -47,7 +48,14 @@ fn acquisitions(entries: Vec<Entry>) -> BTreeMap<String, Acquisition> {
         let new = |stem: &String| Acquisition { header: headers.get(stem).cloned(), parts: Vec::new() };
         all.entry(stem).or_insert_with_key(new).parts.push(entry);
     }
+    all.values_mut().for_each(|acquisition| acquisition.parts.sort_by_cached_key(number));
     all
+}
+
+/// The number at the end of a file's stem.
+fn number(file: &Entry) -> Option<u64> {
+    let stem = split_ending(&file.name).0;
+    stem[without_number(stem).len()..].parse().ok()
 }
 
 pub(crate) fn from_header(location: &Location, scan: &Scan) -> Result<Sequence> {
@@ -77,7 +85,7 @@ pub(crate) fn from_member(location: &Location, scan: &Scan) -> Result<Sequence> 
     match acquisitions(entries).into_values().find(has_it) {
         Some(acquisition @ Acquisition { header: Some(_), .. }) => acquisition.open(scan),
         // With no header to tie them together, files that each start at frame 1 are acquisitions of their own.
-        Some(Acquisition { parts, .. }) if !frames::start_anew(location, &parts)? => {
+        Some(Acquisition { parts, .. }) if !group::start_anew(location, &parts)? => {
             Acquisition { header: None, parts }.open(scan)
         }
         _ => from_list(std::slice::from_ref(location)),
@@ -102,8 +110,9 @@ pub(crate) fn from_matches(mut matches: Vec<Entry>, scan: &Scan) -> Result<Seque
 
 /// Takes the files as they are given: with no header, and whatever their frames are numbered.
 pub(crate) fn from_list(files: &[Location]) -> Result<Sequence> {
-    let (record, parts) = frames::open(files)?;
-    Ok(Sequence::new(record, parts.into_iter().map(|part| part.member).collect()))
+    let group = Group::open(files)?;
+    group.first_numbers()?;
+    Ok(Sequence::new(group.record, group.members))
 }
 
 fn only(mut all: BTreeMap<String, Acquisition>) -> Result<Acquisition> {
@@ -116,28 +125,24 @@ fn only(mut all: BTreeMap<String, Acquisition>) -> Result<Acquisition> {
 impl Acquisition {
     fn open(self, scan: &Scan) -> Result<Sequence> {
         let files = locations(self.parts);
-        let (record, mut parts) = frames::open(&files)?;
-        parts.sort_by_key(|part| part.first_number);
-        frames::check_numbers(&files[0], &record, &parts)?;
+        let mut group = Group::open(&files)?;
+        let first_number = group.put_in_order()?;
         let (mut attributes, mut nav_shape) = (Vec::new(), None);
         if let Some(header) = &self.header {
             attributes = settings(&read_text(header)?, ':');
             if scan.nav_shape.is_none() {
                 nav_shape = scan_shape(&attributes).at(header)?;
             }
-            if let Some(Part { member, first_number: number @ 2.. }) =
-                parts.first().filter(|_| *scan == Scan::default())
-            {
+            if first_number > 1 && *scan == Scan::default() {
                 return Err(Error::corrupt(format_args!(
-                    "it starts with frame {number}, so the frames before it are missing; \
+                    "it starts with frame {first_number}, so the frames before it are missing; \
                      to leave their positions blank, give a sync offset of -{}",
-                    number - 1
+                    first_number - 1
                 ))
-                .at(&member.object));
+                .at(&group.members[0].object));
             }
         }
-        let members = parts.into_iter().map(|part| part.member).collect();
-        Ok(Sequence { nav_shape, attributes, ..Sequence::new(record, members) })
+        Ok(Sequence { nav_shape, attributes, ..Sequence::new(group.record, group.members) })
     }
 }
 
