@@ -58,6 +58,16 @@ def test_going_through_a_chunk_row_by_row_does_not_decode_it_each_time(path):
     np.testing.assert_array_equal(rows, VALUES[:20])
 
 
+@pytest.mark.parametrize("key", [..., np.s_[3::2, 1:], np.s_[::-1], np.arange(400) % 7 > 0])
+def test_more_chunks_than_one_plan_holds(tmp_path, key):
+    with h5py.File(tmp_path / "fine.h5", "w") as file:
+        file.create_dataset("a", (400, 500), "i4", chunks=(1, 2), fillvalue=-1)[:300] = VALUES[:300, :500]
+        expected = file["a"][...][key]
+    array = hs.open(tmp_path / "fine.h5")["a"]
+    np.testing.assert_array_equal(array[key], expected)
+    np.testing.assert_array_equal(array.view[key].sum(axis=0), expected.sum(axis=0))
+
+
 def test_many_arrays_in_one_plan(path):
     file = hs.open(path)
     parts = file.read({"/packed": np.s_[5:, 3], "plain": np.s_[2, 2], "packed": ...})

@@ -8,6 +8,7 @@ mod plan;
 mod read;
 mod schedule;
 mod split;
+mod waves;
 
 use futures::future::try_join_all;
 
@@ -15,7 +16,10 @@ pub use block::Block;
 pub use gather::pieces_in_any_order;
 pub use read::read;
 
-use crate::model::{ArrayNode, Piece, Selection, byte_len};
+use plan::Item;
+use waves::Part;
+
+use crate::model::{ArrayNode, Indices, Piece, Selection, byte_len};
 use crate::{Context, Error, Result, ResultExt};
 
 /// The most bytes in a block, unless the consumer asks for another size.
@@ -84,16 +88,27 @@ struct Target<'a> {
 
 /// Gives `consumer` every selected element of every request, from one plan. `stage` labels the progress.
 pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &C) -> Result<()> {
-    let (targets, plan) = context.stats().plan_time.time(|| {
-        let target = |request: &Request<'_>| item_size(request.array).at(request.path);
-        let targets = requests.iter().map(|r| Ok(Target { path: r.path, item_size: target(r)? }));
-        let targets = targets.collect::<Result<Vec<_>>>()?;
-        let found = requests.iter().map(|request| async { find_pieces(request).await.at(request.path) });
-        let pieces = context.wait(try_join_all(found))?;
-        let plan = plan::plan(context, &targets, pieces, consumer.min_batch_len(), C::IN_ORDER)?;
-        Ok::<_, Error>((targets, plan))
-    })?;
-    schedule::run(context, stage, &targets, plan, consumer)
+    let target = |request: &Request<'_>| item_size(request.array).at(request.path);
+    let targets = requests.iter().map(|request| Ok(Target { path: request.path, item_size: target(request)? }));
+    let targets = targets.collect::<Result<Vec<_>>>()?;
+    let len = |(request, target): (&Request<'_>, &Target<'_>)| {
+        request.selection.axes.iter().map(Indices::len).fold(target.item_size as u64, u64::saturating_mul)
+    };
+    let progress = context.progress(stage, requests.iter().zip(&targets).map(len).fold(0, u64::saturating_add));
+    waves::for_each(requests, &mut |parts| {
+        let plan = context.stats().plan_time.time(|| {
+            let items = match parts {
+                [only] => context.wait(find_items(requests, only))?,
+                _ => context
+                    .wait(try_join_all(parts.iter().map(|part| find_items(requests, part))))?
+                    .into_iter()
+                    .flatten()
+                    .collect(),
+            };
+            plan::plan(context, &targets, items, consumer.min_batch_len(), C::IN_ORDER)
+        })?;
+        schedule::run(context, &progress, &targets, plan, consumer)
+    })
 }
 
 /// Bytes per element as pieces deliver them.
@@ -102,12 +117,23 @@ fn item_size(array: &dyn ArrayNode) -> Result<usize> {
     Ok(if array.needs_resolving() { array.unresolved_size() } else { dtype.size() })
 }
 
-async fn find_pieces(request: &Request<'_>) -> Result<Vec<Piece>> {
-    let expected = byte_len(&request.selection.shape(), 1)?;
-    let pieces = pieces_in_any_order(request.array, &request.selection).await?;
+async fn find_items(requests: &[Request<'_>], part: &Part) -> Result<Vec<Item>> {
+    let Request { array, selection, path } = &requests[part.request];
+    let narrowed = part.within.as_ref().map(|within| Part::narrow(within, selection));
+    let mut pieces = find_pieces(*array, narrowed.as_ref().unwrap_or(selection)).await.at(path)?;
+    for (k, within) in part.within.iter().flatten().enumerate() {
+        let whole = Indices::range(within.clone());
+        pieces.iter_mut().for_each(|piece| piece.axes[k].to = whole.take(&piece.axes[k].to));
+    }
+    Ok(pieces.into_iter().map(|piece| Item { request: part.request, piece }).collect())
+}
+
+async fn find_pieces(array: &dyn ArrayNode, selection: &Selection) -> Result<Vec<Piece>> {
+    let expected = byte_len(&selection.shape(), 1)?;
+    let pieces = pieces_in_any_order(array, selection).await?;
     // A hole would read as zeros, so a format's mistake here must not pass.
     let found = pieces.iter().fold(0, |sum: u64, piece| sum.saturating_add(piece.count()));
-    if found != expected || pieces.iter().any(|piece| piece.axes.len() != request.selection.axes.len()) {
+    if found != expected || pieces.iter().any(|piece| piece.axes.len() != selection.axes.len()) {
         return Err(Error::corrupt(format_args!("its stored pieces hold {found} of the {expected} selected elements")));
     }
     Ok(pieces)

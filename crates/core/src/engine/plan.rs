@@ -66,13 +66,10 @@ pub(super) enum Keep {
 pub(super) fn plan(
     context: &Context,
     targets: &[Target],
-    pieces: Vec<Vec<Piece>>,
+    mut items: Vec<Item>,
     min_batch: u64,
     repeatable: bool,
 ) -> Result<Plan> {
-    let numbered = pieces.into_iter().enumerate();
-    let mut items: Vec<Item> =
-        numbered.flat_map(|(request, pieces)| pieces.into_iter().map(move |piece| Item { request, piece })).collect();
     let (mut work, mut partial_bytes) = (0_u64, 0_u64);
     for item in &items {
         item.check(targets).at(targets[item.request].path)?;
@@ -100,7 +97,7 @@ pub(super) fn plan(
             }
             by_object[number].1.push(item);
         } else {
-            let most = batch_work / targets[item.request].item_size.max(1) as u64;
+            let most = (batch_work / targets[item.request].item_size.max(1) as u64).max(item.piece.count() / BATCHES);
             split::by_count(&item.piece, most, &mut |part| {
                 tasks.push(Task::Alone(item.with(part)));
                 Ok(())

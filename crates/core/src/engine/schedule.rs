@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::execute::Executor;
 use super::plan::{Batch, Plan, Task};
 use super::{Consumer, Target};
-use crate::context::{Reservation, lock};
+use crate::context::{Progress, Reservation, lock};
 use crate::storage::Fetch;
 use crate::{Context, Result};
 
@@ -46,15 +46,13 @@ struct Scheduler<'a, C: Consumer> {
 
 pub(super) fn run<C: Consumer>(
     context: &Context,
-    stage: &str,
+    progress: &Progress,
     targets: &[Target],
     plan: Plan,
     consumer: &C,
 ) -> Result<()> {
     let work = plan.batches.iter().fold(0, |sum: u64, batch| sum.saturating_add(batch.work));
     let threads = plan.batches.len().min((work / WORK_PER_THREAD) as usize + 1);
-    let items = plan.batches.iter().flat_map(|batch| &batch.tasks).flat_map(Task::items);
-    let progress = context.progress(stage, items.fold(0, |sum, item| sum.saturating_add(item.len(targets))));
     let queue = Queue {
         waiting: plan.batches.into_iter().enumerate().peekable(),
         ahead: VecDeque::new(),
@@ -65,7 +63,7 @@ pub(super) fn run<C: Consumer>(
     };
     let scheduler = Scheduler { context, consumer, queue: Mutex::new(queue), finished: Condvar::new() };
     context.on_threads(threads, || {
-        let mut executor = Executor::new(context, targets, consumer, &progress, plan.keep);
+        let mut executor = Executor::new(context, targets, consumer, progress, plan.keep);
         while let Some((Admitted { number, batch, fetches, fetched_memory }, working_memory)) = scheduler.next()? {
             let mut gathered = consumer.begin()?;
             for (task, fetch) in batch.tasks.iter().zip(fetches) {
