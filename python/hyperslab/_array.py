@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._errors import ArgumentError
+from ._notebook import array_html
 from ._quantities import Time, to_nanoseconds
 from ._reducible import Reducible
 
@@ -119,6 +120,9 @@ class Array(Reducible):
         step = max(_ITERATION_BYTES * rows // max(self.nbytes, 1), 1)
         for start in range(0, rows, step):
             yield from self[start : start + step]
+
+    def _repr_html_(self) -> str:
+        return array_html(self)
 
     def __repr__(self) -> str:
         try:

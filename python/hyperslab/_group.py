@@ -13,6 +13,7 @@ from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning, NoSuchKeyError
 from ._node import Node, Recipe
+from ._notebook import group_html
 
 
 class Group(Node[_native.Group], Mapping[str, Any]):
@@ -86,6 +87,9 @@ class Group(Node[_native.Group], Mapping[str, Any]):
 
     def _member(self, path: str, handle: _native.Group | _native.Array) -> "Group | Array":
         return wrap(handle, (operator.getitem, (self, path)))
+
+    def _repr_html_(self) -> str:
+        return group_html(self)
 
     def __repr__(self) -> str:
         return f"<hyperslab.Group {self._place!r}>"
