@@ -106,3 +106,30 @@ def test_quiet_and_stats(command, source, tmp_path):
     done = command("read", source, "packed", "-o", tmp_path / "out.npy", "--quiet", "--stats", "--threads", "1")
     assert done.stdout == ""
     assert "bytes fetched" in done.stderr
+
+
+def test_the_demo_gives_right_results_and_can_be_repeated(command, tmp_path):
+    folder = tmp_path / "a tour"
+    assert command("demo", folder, "--quiet").stdout == ""
+    assert "$ hyperslab rechunk" in command("demo", folder).stdout
+    with h5py.File(folder / "samples/granule.h5") as file:
+        np.testing.assert_array_equal(np.load(folder / "results/heights.npy"), file["gt1l/heights/h_ph"][100:1100:2])
+    records = np.concatenate([np.fromfile(path, "V13,(24,24)u1") for path in sorted(folder.glob("samples/scan/*"))])
+    np.testing.assert_array_equal(np.load(folder / "results/pattern.npy"), records["f1"].sum(axis=0))
+    assert (folder / "results/bright_field.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_leaves_folders_of_others_alone(command, tmp_path):
+    (tmp_path / "results").mkdir()
+    assert "not the demo's own" in command("demo", tmp_path, status=1).stderr
+    assert [path.name for path in tmp_path.rglob("*")] == ["results"]
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "powershell"])
+def test_completions(command, shell):
+    assert "target-size" in command("completions", shell).stdout
+
+
+@pytest.mark.parametrize("name", ["demo", "info", "read", "reduce", "rechunk", "verify", "completions"])
+def test_help_has_examples(command, name):
+    assert f"  hyperslab {name} " in command(name, "--help").stdout.partition("Example")[2]

@@ -8,11 +8,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
+from . import _native
 from ._errors import ArgumentError
 
 PathOrUrl = str | os.PathLike[str]
 Sources = PathOrUrl | Iterable[PathOrUrl]
-Shape = SupportsIndex | Iterable[SupportsIndex]
+Shape = SupportsIndex | Iterable[SupportsIndex] | str
 # The type's code, the frame's shape, and the bytes of file header, frame header, frame footer and file footer.
 Layout = tuple[str, list[int], list[int]]
 
@@ -28,6 +29,8 @@ def whole(value: Any, name: str, least: int = 0) -> int:
 
 
 def lengths(shape: Any, name: str) -> list[int]:
+    if isinstance(shape, str):
+        return _native.parse_shape(shape)
     return [whole(length, name) for length in (shape if np.iterable(shape) else [shape])]
 
 

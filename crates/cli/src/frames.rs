@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use hyperslab::{Colormap, Node, OpenOptions, Picture, RawLayout, Result, Scan, Sources};
+use hyperslab::{Colormap, Node, OpenOptions, Picture, RawLayout, Result, Scan, Sources, parse_shape};
 
 #[derive(Args)]
 #[command(next_help_heading = "Raw frames")]
@@ -11,12 +11,12 @@ pub(crate) struct Frames {
     /// Take the source as raw frames of this type, such as '<u2', '>f4' or uint8
     #[arg(long, requires = "sig_shape", value_parser = |code: &str| RawLayout::new(code, &[]))]
     dtype: Option<RawLayout>,
-    /// The shape of a frame, such as 256,256
-    #[arg(long, value_name = "SHAPE", value_delimiter = ',', requires = "dtype")]
-    sig_shape: Vec<u64>,
+    /// The shape of a frame, such as 256,256 or 256x256
+    #[arg(long, value_name = "SHAPE", value_parser = parse_shape::<u64>, requires = "dtype")]
+    sig_shape: Option<std::vec::Vec<u64>>,
     /// The shape of the scan, also for detector formats [default: what the files say, or one axis]
-    #[arg(long, value_name = "SHAPE", value_delimiter = ',')]
-    nav_shape: Option<Vec<u64>>,
+    #[arg(long, value_name = "SHAPE", value_parser = parse_shape::<u64>)]
+    nav_shape: Option<std::vec::Vec<u64>>,
     /// Bytes at the start of each file
     #[arg(long, value_name = "N", default_value_t, requires = "dtype", hide_default_value = true)]
     file_header: u64,
@@ -38,7 +38,7 @@ impl Frames {
     /// Opens the source as these arguments describe it, or by its content if there are none.
     pub(crate) fn open(&self, options: &OpenOptions, source: &OsString) -> Result<Node> {
         let scan = Scan { nav_shape: self.nav_shape.clone(), sync_offset: self.sync_offset };
-        let (sources, sig_shape) = (Sources::One(source.clone()), self.sig_shape.clone());
+        let (sources, sig_shape) = (Sources::One(source.clone()), self.sig_shape.clone().unwrap_or_default());
         let Self { file_header, frame_header, frame_footer, file_footer, .. } = *self;
         match self.dtype.clone() {
             Some(typed) => {

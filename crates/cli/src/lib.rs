@@ -1,5 +1,7 @@
 //! The `hyperslab` command, as a function that both the binary and the Python package call.
 
+mod completions;
+mod demo;
 mod frames;
 mod info;
 mod read;
@@ -51,10 +53,12 @@ struct Common {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Demo),
     Info(info::Info),
     Read(read::Read),
     Rechunk(rechunk::Rechunk),
     Reduce(Box<reduce::Reduce>),
+    Completions(completions::Completions),
 }
 
 /// What a subcommand works with.
@@ -110,6 +114,8 @@ impl Arguments {
 impl Command {
     fn run(self, session: &Session) -> Result<()> {
         match self {
+            Self::Demo(demo) => demo.run(session),
+            Self::Completions(completions) => completions.run(),
             Self::Info(info) => info.run(session),
             Self::Read(read) => read.run(session),
             Self::Rechunk(rechunk) => rechunk.run(session),

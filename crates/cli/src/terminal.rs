@@ -38,6 +38,10 @@ impl Terminal {
         Self { quiet, began: Instant::now(), interrupted, bar: Mutex::default() }
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.quiet
+    }
+
     /// Prints one line of the result that was asked for. A reader that has seen enough is no error.
     pub(crate) fn print(&self, line: impl Display) -> Result<()> {
         match writeln!(io::stdout(), "{}", printable(line)) {

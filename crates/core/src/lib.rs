@@ -14,4 +14,4 @@ pub mod storage;
 
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result, ResultExt, did_you_mean};
-pub use size::parse_size;
+pub use size::{parse_shape, parse_size};

@@ -35,10 +35,10 @@ pub use hyperslab_core::model::{
     Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapItem, NetcdfView, Number, Values, Variable,
     shape_text,
 };
-pub use hyperslab_core::parse_size;
 pub use hyperslab_core::storage::Location;
 pub use hyperslab_core::storage::close_idle_files;
 pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
+pub use hyperslab_core::{parse_shape, parse_size};
 pub use hyperslab_frames::{RawLayout, Scan};
 pub use hyperslab_reduce::{ReduceOptions, Reduction, Statistic, disk, ring, simd_levels};
 pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};

@@ -43,3 +43,8 @@ pub(crate) fn open_frames(
     };
     call(py, open).map(Array)
 }
+
+#[pyfunction]
+pub(crate) fn parse_shape(py: Python<'_>, text: &str) -> PyResult<Vec<u64>> {
+    call(py, || hyperslab::parse_shape(text))
+}
