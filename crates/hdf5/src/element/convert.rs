@@ -1,5 +1,7 @@
 //! Carries out the steps from stored elements to converted ones.
 
+use std::convert::identity;
+
 use hyperslab_core::model::{ByteOrder, Convert};
 use hyperslab_core::{Error, Result};
 
@@ -33,12 +35,49 @@ impl Element {
                 output.chunks_exact_mut(*word).for_each(<[u8]>::reverse);
             }
             Step::Each(base) => base.run(stored, output, slot)?,
-            Step::Bool if self.stored_size == 1 => {
-                output.iter_mut().zip(stored).for_each(|(output, byte)| *output = u8::from(*byte != 0));
+            Step::Parts(parts) => {
+                output.fill(0);
+                for part in parts {
+                    let stored = stored.chunks_exact(self.stored_size).map(|element| &element[part.from..]);
+                    let outputs = output.chunks_exact_mut(size).map(|element| &mut element[part.to..]);
+                    part.element.run_scattered(stored.zip(outputs), slot)?;
+                }
             }
             step => {
                 for (stored, output) in stored.chunks_exact(self.stored_size).zip(output.chunks_exact_mut(size)) {
                     step.run_once(stored, output, slot)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Converts the element at the start of each input to the start of its output: one member of many compounds.
+    fn run_scattered<'a, 'b>(
+        &'a self,
+        pairs: impl Iterator<Item = (&'a [u8], &'b mut [u8])>,
+        slot: &mut dyn FnMut(&'a Slot, &'a [u8]) -> Result<u64>,
+    ) -> Result<()> {
+        macro_rules! words {
+            ($word:ty, $change:expr) => {
+                pairs.for_each(|(stored, output)| {
+                    let word: $word = $change(bytemuck::pod_read_unaligned(&stored[..size_of::<$word>()]));
+                    output[..size_of::<$word>()].copy_from_slice(&word.to_ne_bytes());
+                })
+            };
+        }
+        match (&self.step, self.stored_size) {
+            (Step::Copy, 1) => words!(u8, identity),
+            (Step::Copy, 2) => words!(u16, identity),
+            (Step::Copy, 4) => words!(u32, identity),
+            (Step::Copy, 8) => words!(u64, identity),
+            (Step::Swap(2), 2) => words!(u16, u16::swap_bytes),
+            (Step::Swap(4), 4) => words!(u32, u32::swap_bytes),
+            (Step::Swap(8), 8) => words!(u64, u64::swap_bytes),
+            _ => {
+                let size = self.dtype.size();
+                for (stored, output) in pairs {
+                    self.run(&stored[..self.stored_size], &mut output[..size], slot)?;
                 }
             }
         }
@@ -79,15 +118,8 @@ impl Step {
                 output[..len].copy_from_slice(&stored[..len]);
                 output[len..].fill(0);
             }
-            Self::Parts(parts) => {
-                output.fill(0);
-                for part in parts {
-                    let output = &mut output[part.to..][..part.element.dtype.size()];
-                    part.element.run(&stored[part.from..][..part.element.stored_size], output, slot)?;
-                }
-            }
             Self::Slot(kind) => output.copy_from_slice(&slot(kind, stored)?.to_ne_bytes()),
-            Self::Copy | Self::Swap(_) | Self::Each(_) => return Err(Error::internal("this step takes whole runs")),
+            Self::Copy | Self::Swap(_) | Self::Each(_) | Self::Parts(_) => return Err(Error::internal("this step takes whole runs")),
         }
         Ok(())
     }

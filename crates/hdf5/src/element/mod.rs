@@ -151,7 +151,7 @@ fn enum_of(base: Element, members: &[(String, Vec<u8>)], dialect: Dialect) -> Re
     let members: Arc<[_]> = members.iter().map(|(name, stored)| (name.clone(), base.integer(stored))).collect();
     let has = |name: &str, value: i128| members.iter().any(|member| member.0 == name && member.1 == value);
     if dialect != Dialect::NetcdfC && members.len() == 2 && has("FALSE", 0) && has("TRUE", 1) {
-        return Ok((DataType::Bool, Step::Bool));
+        return Ok((DataType::Bool, if base.stored_size == 1 { base.step } else { Step::Bool }));
     }
     Ok((DataType::Enum { base: number, members }, base.step))
 }

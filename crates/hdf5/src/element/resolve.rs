@@ -122,8 +122,12 @@ fn leading(bytes: &[u8], len: u64) -> Result<&[u8]> {
 async fn fetch(entities: &[Entity], pending: &[Pending<'_>]) -> Result<Vec<HeapItem>> {
     let distinct = |references: bool| {
         let wanted = pending.iter().filter(|p| p.address != 0 && matches!(p.slot, Slot::Reference(_)) == references);
-        let mut places: Vec<_> = wanted.map(|pending| (pending.origin, pending.address)).collect();
-        places.dedup();
+        let mut places = Vec::new();
+        for place in wanted.map(|pending| (pending.origin, pending.address)) {
+            if places.last() != Some(&place) {
+                places.push(place);
+            }
+        }
         places.sort_unstable();
         places.dedup();
         places
@@ -136,7 +140,9 @@ async fn fetch(entities: &[Entity], pending: &[Pending<'_>]) -> Result<Vec<HeapI
     let (mut items, mut nested) = (Vec::with_capacity(pending.len()), Vec::new());
     for pending in pending {
         let (place, origin) = ((pending.origin, pending.address), &entities[pending.origin]);
-        origin.file.object.context().check_interrupt()?;
+        if items.len().is_multiple_of(1024) {
+            origin.file.object.context().check_interrupt()?;
+        }
         let content = match heaps.binary_search(&place) {
             Ok(n) if pending.count > 0 => leading(collections[n].object(pending.number)?, pending.len())?,
             _ => &[],
