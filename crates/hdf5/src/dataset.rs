@@ -98,7 +98,8 @@ impl Dataset {
             _ => None,
         };
         let element = entity.datatype().await.and_then(|datatype| Element::new(&datatype, dialect));
-        let dtype = element.clone().map(|element| element.dtype).at(&entity.file.object);
+        let is_virtual = matches!(layout, Ok(Layout::Virtual { .. }));
+        let mut dtype = element.clone().map(|element| element.dtype).at(&entity.file.object);
         let content = async {
             let element = element?;
             let storage =
@@ -106,6 +107,10 @@ impl Dataset {
             Ok(Content { conversion: element.conversion(), element, fill: entity.fill().await?, storage })
         };
         let content = unless_transient(content.await)?;
+        // The stored shape may be stale, and must not pass for an array with no elements.
+        if is_virtual && let Err(error) = &content {
+            dtype = Err(error.clone().at(&entity.file.object));
+        }
         Ok(Self { info: ArrayInfo { dtype, shape: dataspace.shape, chunks }, entity, content })
     }
 

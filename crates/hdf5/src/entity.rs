@@ -55,7 +55,7 @@ impl Entity {
     }
 
     pub fn is_group(&self) -> bool {
-        self.header.find(kind::SYMBOL_TABLE).or_else(|| self.header.find(kind::LINK_INFO)).is_some()
+        [kind::SYMBOL_TABLE, kind::LINK_INFO, kind::LINK].iter().any(|kind| self.header.find(*kind).is_some())
     }
 
     pub fn is_dataset(&self) -> bool {

@@ -96,11 +96,8 @@ async fn dense(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Res
         None => everything(record),
     };
     let (heap, records) = indexed(file, heap, index, by_hash).await?;
-    let heap = &heap;
-    let links = records.iter().map(|record| async move {
-        Link::parse(&heap.object(file, record.get(4..).unwrap_or_default()).await?, file.widths())
-    });
-    try_join_all(links).await
+    let ids: Vec<&[u8]> = records.iter().map(|record| record.get(4..).unwrap_or_default()).collect();
+    heap.objects(file, &ids).await?.iter().map(|link| Link::parse(link, file.widths())).collect()
 }
 
 /// A heap, and the records of its index that `place` wants. They are read side by side.

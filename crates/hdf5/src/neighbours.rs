@@ -41,12 +41,16 @@ impl Neighbourhood {
 
     /// Opens what the file at `from` calls `name`, or gives `None` if that does not exist.
     pub async fn open(&self, from: &Location, name: &str, role: Role) -> Result<Option<(Location, Object)>> {
-        let mut refused = false;
-        for location in candidates(from, name)? {
-            if !self.allow_outside && !self.holds(&location) {
-                refused = true;
-                // libhdf5 would take this file, so a namesake further down the list must not stand in for it.
-                if location.local_path().is_some_and(Path::exists) {
+        let (candidates, mut refused) = (candidates(from, name)?, false);
+        if candidates.is_empty() {
+            return Err(Error::unsupported(format_args!("{} {name:?}, for want of a folder to look in", role.name())));
+        }
+        for location in candidates {
+            if !self.allow_outside && !self.holds(&location, name) {
+                // An absolute name that leads nowhere is what moving a set of files leaves behind. But libhdf5 would
+                // take a file that is there, so a namesake further down the list must not stand in for it.
+                refused = !Path::new(name).is_absolute() || location.local_path().is_some_and(Path::exists);
+                if refused {
                     break;
                 }
                 continue;
@@ -67,9 +71,13 @@ impl Neighbourhood {
         Ok(None)
     }
 
-    fn holds(&self, location: &Location) -> bool {
+    fn holds(&self, location: &Location, name: &str) -> bool {
         if let (Some(first), Some(path)) = (self.first.local_path(), location.local_path()) {
             return real_path(path).is_some_and(|path| folders_of(first).iter().any(|home| path.starts_with(home)));
+        }
+        // A server has no symbolic links, and the file that gives the name is itself within the prefix.
+        if !name.contains("..") {
+            return true;
         }
         let home = self.first.parent().map(|folder| folder.to_string());
         std::iter::successors(location.parent(), Location::parent).any(|folder| Some(folder.to_string()) == home)

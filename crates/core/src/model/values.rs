@@ -23,8 +23,8 @@ pub struct Values {
 pub enum HeapItem {
     /// Text or a path, as stored: meant to be UTF-8.
     Text(Vec<u8>),
-    /// A 1-D array.
-    Sequence(Values),
+    /// A 1-D array. The box keeps a heap of many texts small.
+    Sequence(Box<Values>),
 }
 
 /// A Rust type that is one of the [`Number`]s.

@@ -119,7 +119,9 @@ impl Step {
                 output[len..].fill(0);
             }
             Self::Slot(kind) => output.copy_from_slice(&slot(kind, stored)?.to_ne_bytes()),
-            Self::Copy | Self::Swap(_) | Self::Each(_) | Self::Parts(_) => return Err(Error::internal("this step takes whole runs")),
+            Self::Copy | Self::Swap(_) | Self::Each(_) | Self::Parts(_) => {
+                return Err(Error::internal("this step takes whole runs"));
+            }
         }
         Ok(())
     }

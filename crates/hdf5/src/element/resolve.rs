@@ -159,13 +159,13 @@ async fn fetch(entities: &[Entity], pending: &[Pending<'_>]) -> Result<Vec<HeapI
             Slot::Sequence(base) => {
                 let mut values = Values::zeroed(base.dtype.clone(), vec![pending.count])?;
                 base.convert(content, &mut values.bytes)?;
-                HeapItem::Sequence(values)
+                HeapItem::Sequence(Box::new(values))
             }
         });
     }
     let (indices, nested): (Vec<_>, Vec<_>) = nested.into_iter().unzip();
     for (index, values) in indices.into_iter().zip(try_join_all(nested).await?) {
-        items[index] = HeapItem::Sequence(values);
+        items[index] = HeapItem::Sequence(Box::new(values));
     }
     Ok(items)
 }

@@ -23,6 +23,9 @@ pub enum Positions {
 
 pub type Product = Vec<Positions>;
 
+/// A block of elements, by its range along each axis.
+type Sides = [Range<u64>];
+
 /// A selection as it is stored.
 #[derive(Clone, Debug)]
 pub enum Slab {
@@ -200,7 +203,7 @@ fn parse_comb(cursor: &mut Cursor<'_>, width: usize) -> Result<Positions> {
 }
 
 /// libhdf5 lists blocks in C order, and cuts them so that two blocks' first sides are equal or apart.
-fn products_of(boxes: &[&[Range<u64>]]) -> Result<Vec<Product>> {
+fn products_of(boxes: &[&Sides]) -> Result<Vec<Product>> {
     match boxes {
         [] => return Ok(Vec::new()),
         [[]] => return Ok(vec![Vec::new()]),
@@ -212,7 +215,7 @@ fn products_of(boxes: &[&[Range<u64>]]) -> Result<Vec<Product>> {
     let layers = boxes
         .chunk_by(|a, b| a[0] == b[0])
         .map(|layer| (layer[0][0].clone(), layer.iter().map(|sides| &sides[1..]).collect()));
-    let layers: Vec<(Range<u64>, Vec<&[Range<u64>]>)> = layers.collect();
+    let layers: Vec<(Range<u64>, Vec<&Sides>)> = layers.collect();
     if !layers.is_sorted_by(|a, b| a.0.end <= b.0.start) {
         return Err(Error::unsupported("a mapping whose blocks are not in rows"));
     }

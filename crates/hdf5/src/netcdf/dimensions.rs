@@ -233,7 +233,7 @@ pub async fn axis_names(dataset: &Entity, rank: usize) -> Result<Option<Vec<Stri
             _ => Ok((ties.is_scale && k == 0).then(|| dataset.name.clone())),
         }
     };
-    let names = try_join_all((0..rank).map(|k| name_of(k))).await?;
+    let names = try_join_all((0..rank).map(&name_of)).await?;
     if rank == 0 && super::is_netcdf(dataset).await? {
         return Ok(Some(Vec::new()));
     }

@@ -89,7 +89,7 @@ pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
         let Some(member) = unless_unreadable(group.child(&link.name, address).await)? else { return Ok(false) };
         Ok::<_, hyperslab_core::Error>(!(member.is_group() || member.is_dataset()) || is_only_dimension(&member).await?)
     };
-    let hidden = try_join_all(links.all.iter().map(|link| is_hidden(link))).await?;
+    let hidden = try_join_all(links.all.iter().map(&is_hidden)).await?;
     Ok(links.all.iter().zip(hidden).filter(|(_, hidden)| !hidden).map(|(link, _)| link.name.clone()).collect())
 }
 

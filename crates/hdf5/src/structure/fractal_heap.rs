@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::{try_join, try_join_all};
 use hyperslab_core::model::Buffer;
-use hyperslab_core::{Result, codec};
+use hyperslab_core::{Error, Result, codec};
 
 use super::btree2::Tree;
 use crate::cache::Weigh;
@@ -101,11 +102,40 @@ impl FractalHeap {
         }
     }
 
+    /// The objects with these ids, in no fixed order. A block is looked up once for all that lie close together.
+    pub async fn objects(&self, file: &File, ids: &[&[u8]]) -> Result<Vec<Bytes>> {
+        let (mut spans, mut others) = (Vec::new(), Vec::new());
+        for id in ids {
+            let mut cursor = file.cursor(id, WHAT);
+            match cursor.u8()? >> 4 {
+                0 => spans.push(self.span(&mut cursor)?),
+                _ => others.push(self.object(file, id)),
+            }
+        }
+        spans.sort_unstable();
+        // Every block begins at a multiple of the starting size.
+        let runs: Vec<_> = spans.chunk_by(|a, b| a.0 / self.starting_len == b.0 / self.starting_len).collect();
+        let runs = try_join_all(runs.into_iter().map(|run| async move {
+            let rest = self.rest_of_block(file, run[0].0).await?;
+            run.iter().map(|(offset, len)| part(&rest, offset - run[0].0, *len)).collect::<Result<Vec<_>>>()
+        }));
+        let (runs, others) = try_join(runs, try_join_all(others)).await?;
+        Ok(runs.into_iter().flatten().chain(others).collect())
+    }
+
+    /// The offset and length in the id of an object that lies in a block.
+    fn span(&self, cursor: &mut Cursor<'_>) -> Result<(u64, u64)> {
+        Ok((cursor.uint(self.offset_width)?, cursor.uint(self.len_width)?))
+    }
+
     pub async fn object(&self, file: &File, id: &[u8]) -> Result<Bytes> {
         let mut cursor = file.cursor(id, WHAT);
         let first = cursor.size(1)?;
         match first >> 4 {
-            0 => self.managed(file, cursor.uint(self.offset_width)?, cursor.uint(self.len_width)?).await,
+            0 => {
+                let (offset, len) = self.span(&mut cursor)?;
+                part(&self.rest_of_block(file, offset).await?, 0, len)
+            }
             1 => Box::pin(self.huge(file, cursor.rest())).await,
             2 => {
                 let len = if self.id_len <= 18 { first & 15 } else { (first & 15) << 8 | cursor.size(1)? };
@@ -115,8 +145,7 @@ impl FractalHeap {
         }
     }
 
-    async fn managed(&self, file: &File, mut offset: u64, len: u64) -> Result<Bytes> {
-        let outside = || damaged(WHAT, "an object lies outside its blocks");
+    async fn rest_of_block(&self, file: &File, mut offset: u64) -> Result<Bytes> {
         let widths = file.widths();
         let prefix_len = 5 + widths.address + self.offset_width;
         let filtered_width = if self.filters.is_some() { widths.length + 4 } else { 0 };
@@ -146,8 +175,7 @@ impl FractalHeap {
         }
         let load = self.read_direct(file, block, block_len, prefix_len);
         let bytes = &file.cached(block.address, block_len, load).await?.0;
-        let end = offset.checked_add(len).filter(|end| *end <= bytes.len() as u64).ok_or_else(outside)?;
-        Ok(bytes.slice(offset as usize..end as usize))
+        part(bytes, offset, block_len.saturating_sub(offset))
     }
 
     async fn read_direct(&self, file: &File, block: Stored, len: u64, prefix_len: usize) -> Result<DirectBlock> {
@@ -196,4 +224,13 @@ impl FractalHeap {
         codec::decode(&codecs, &input, &mut output, &mut Default::default())?;
         Ok(output)
     }
+}
+
+fn outside() -> Error {
+    damaged(WHAT, "an object lies outside its blocks")
+}
+
+fn part(bytes: &Bytes, offset: u64, len: u64) -> Result<Bytes> {
+    let end = offset.checked_add(len).filter(|end| *end <= bytes.len() as u64).ok_or_else(outside)?;
+    Ok(bytes.slice(offset as usize..end as usize))
 }
