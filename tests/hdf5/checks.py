@@ -120,7 +120,9 @@ def assert_view_is_like_netcdf4(path, most_elements=10**6):
         root.set_auto_chartostring(False)
         for group in netcdf_groups(root):
             variables, attributes, unlimited = hs.open(path)[group.path]._handle.netcdf_view()
-            variables = [v for v in variables if v[0] in group.variables or not any(v[0] in str(w.message) for w in skipped)]
+            variables = [
+                v for v in variables if v[0] in group.variables or not any(v[0] in str(w.message) for w in skipped)
+            ]
             assert [variable[0] for variable in variables] == list(group.variables), group.path
             assert set(unlimited) == {name for name, dim in group.dimensions.items() if dim.isunlimited()}
             assert_same_attributes(attributes, group)

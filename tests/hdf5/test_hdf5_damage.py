@@ -51,6 +51,10 @@ def test_limits(tmp_path):
         bomb = file.create_dataset("bomb", (2**31,), "u1", chunks=(2**31,), compression="gzip")
         bomb.id.write_direct_chunk((0,), b"tiny")
     ours = hs.open(tmp_path / "a.h5")
-    for path, cause in {"nested": "nested types", "g/" * 300 + "deep": "nested groups", "bomb": "decoded bytes"}.items():
+    for path, cause in {
+        "nested": "nested types",
+        "g/" * 300 + "deep": "nested groups",
+        "bomb": "decoded bytes",
+    }.items():
         with pytest.raises(hs.UnsupportedError, match=f"{cause}.*the limit is"):
             ours[path][0]

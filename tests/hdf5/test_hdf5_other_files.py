@@ -32,7 +32,9 @@ def refer(path, name, offset):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("name", ["../out/other.h5", "sub/../../out/other.h5", "{}/out/other.h5", "alias.h5", "door/other.h5"])
+@pytest.mark.parametrize(
+    "name", ["../out/other.h5", "sub/../../out/other.h5", "{}/out/other.h5", "alias.h5", "door/other.h5"]
+)
 def test_leaving_the_folder_must_be_allowed(tmp_path, name, way):
     path, offset = tmp_path / "in/a.h5", write(tmp_path / "out/other.h5", [1, 2, 3])
     refer(path, name.format(tmp_path), offset)
@@ -70,7 +72,9 @@ def test_a_prefix_is_a_folder(tmp_path):
     with slow_store.serve(tmp_path) as store:
 
         def read(name, way, **options):
-            return hs.open(store.s3(f"bucket/in/{name}"), storage_options=store.storage_options, **options)[way][:].tolist()
+            return hs.open(store.s3(f"bucket/in/{name}"), storage_options=store.storage_options, **options)[way][
+                :
+            ].tolist()
 
         for way in WAYS:
             assert read("near.h5", way) == [1, 2, 3]
@@ -84,7 +88,11 @@ def test_a_prefix_is_a_folder(tmp_path):
 def test_links_that_dangle_or_go_round(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["g/data"] = [1]
-        file["g/up"], file["g/relative"], file["g/absolute"] = file["/"], h5py.SoftLink("./data"), h5py.SoftLink("/g/relative")
+        file["g/up"], file["g/relative"], file["g/absolute"] = (
+            file["/"],
+            h5py.SoftLink("./data"),
+            h5py.SoftLink("/g/relative"),
+        )
         file["dangling"], file["circle"] = h5py.SoftLink("/nothing"), h5py.SoftLink("circle")
         file["self"], file["lost"] = h5py.ExternalLink("a.h5", "/"), h5py.ExternalLink("lost.h5", "/")
     ours = hs.open(tmp_path / "a.h5")
@@ -126,7 +134,9 @@ def test_interleaved_sources_that_grow(tmp_path):
     for number, frames in enumerate([5, 2]):
         write(tmp_path / f"{number}.h5", np.arange(frames * 3).reshape(-1, 3) + 100 * number, maxshape=(None, 3))
     everything = (0, 0), (1, 1), (1, 1), (UNLIMITED, 3)
-    write_unlimited(tmp_path / "a.h5", [(b"%d.h5" % n, ((2 * n, 0), (UNLIMITED, 1), (6, 1), (2, 3)), everything) for n in range(3)])
+    write_unlimited(
+        tmp_path / "a.h5", [(b"%d.h5" % n, ((2 * n, 0), (UNLIMITED, 1), (6, 1), (2, 3)), everything) for n in range(3)]
+    )
     assert hs.open(tmp_path / "a.h5")["a"].shape == (13, 3)
     assert_file_reads_like_h5py(tmp_path / "a.h5")
 
@@ -137,6 +147,17 @@ def test_numbered_sources_end_at_the_first_gap(tmp_path):
     write_unlimited(tmp_path / "a.h5", [(b"%%-%b.h5", ((1, 0), (UNLIMITED, 1), (3, 1), (2, 3)), ((0, 0), (2, 3)))])
     assert hs.open(tmp_path / "a.h5")["a"][:, 0].tolist() == [-1, 0, 0, -1, 1, 1, -1, 2, 2]
     assert_file_reads_like_h5py(tmp_path / "a.h5")
+
+
+def test_sources_that_cannot_be_looked_for_do_not_read_as_missing(tmp_path):
+    write(tmp_path / "0.h5", np.ones((2, 3), "i8"))
+    (tmp_path / "in").mkdir()
+    for path, name in {"in/a.h5": b"../%b.h5", "a.h5": b"%b.h5"}.items():
+        write_unlimited(tmp_path / path, [(name, ((0, 0), (UNLIMITED, 1), (2, 1), (2, 3)), ((0, 0), (2, 3)))])
+    with pytest.raises(PermissionError, match="allow_outside"):
+        hs.open(tmp_path / "in/a.h5")["a"][:0]
+    with (tmp_path / "a.h5").open("rb") as file, pytest.raises(hs.UnsupportedError, match="folder"):
+        hs.open(file)["a"][:]
 
 
 def test_virtual_conversion_clamps_as_libhdf5_does(tmp_path):

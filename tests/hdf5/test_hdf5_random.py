@@ -56,7 +56,9 @@ def add_variables(rng, group, visible, is_classic):
         dims = [name] if name in visible and rng.random() < 0.5 else dims
         dtype = pick(rng, types)
         fill = 9 if dtype not in ("S1", str) and rng.random() < 0.5 else None
-        variable = group.createVariable(name, dtype, dims, zlib=dtype is not str and rng.random() < 0.5, fill_value=fill)
+        variable = group.createVariable(
+            name, dtype, dims, zlib=dtype is not str and rng.random() < 0.5, fill_value=fill
+        )
         variable.setncatts({"units": "m", "valid_range": [0, 120], **{f"n{n}": n for n in range(pick(rng, [0, 10]))}})
         shape = tuple(int(rng.integers(1, 6)) if visible[dim].isunlimited() else len(visible[dim]) for dim in dims)
         if dims and rng.random() < 0.8:
@@ -113,7 +115,14 @@ def test_virtual_datasets(tmp_path, seed):
         slabs = [random_slab(rng, lengths)] + [random_slab(rng, lengths[::-1])] * (rng.random() < 0.25)
         target = space_with(shape, *slabs)
         count = target.get_select_npoints()
-        own = pick(rng, [[count], [1, count], *[lengths, lengths[::-1], [2 - count % 2, count // (2 - count % 2)]] * (len(slabs) == 1)])
+        own = pick(
+            rng,
+            [
+                [count],
+                [1, count],
+                *[lengths, lengths[::-1], [2 - count % 2, count // (2 - count % 2)]] * (len(slabs) == 1),
+            ],
+        )
         source_shape = tuple(2 * length + 2 for length in own)
         source = space_with(source_shape, random_slab(rng, own))
         plist.set_virtual(target, f"{number}.h5".encode(), b"/data", source)
@@ -124,7 +133,9 @@ def test_virtual_datasets(tmp_path, seed):
                 file.create_dataset("data", data=values, dtype=values.dtype, **options)
             expected[mask_of(target)] = values[mask_of(source)]
     with h5py.File(tmp_path / "all.h5", "w", libver=pick(rng, VERSIONS)) as file:
-        h5py.h5d.create(file.id, b"data", h5py.h5t.py_create(dtype, logical=True), h5py.h5s.create_simple(shape), dcpl=plist)
+        h5py.h5d.create(
+            file.id, b"data", h5py.h5t.py_create(dtype, logical=True), h5py.h5s.create_simple(shape), dcpl=plist
+        )
         layout = h5py.VirtualLayout((2, *shape), dtype)
         layout[0] = layout[1] = h5py.VirtualSource(file["data"])
         file.create_virtual_dataset("nested", layout)

@@ -35,7 +35,9 @@ def bytes_fetched(work):
 def test_large_indexes_with_holes(path, version, most, compression):
     expected = np.full((3, 70_000), 7, "i4")
     with h5py.File(path, "w", libver=version) as file:
-        dataset = file.create_dataset("a", (3, 70_000), "i4", chunks=(1, 1), maxshape=most, fillvalue=7, compression=compression)
+        dataset = file.create_dataset(
+            "a", (3, 70_000), "i4", chunks=(1, 1), maxshape=most, fillvalue=7, compression=compression
+        )
         for start in [0, 9_000, 50_000, 69_000]:
             dataset[:, start : start + 1000] = expected[:, start : start + 1000] = np.arange(start, start + 1000)
     assert_reads_like(hs.open(path)["a"], expected, np.random.default_rng(0), selections=10)
@@ -199,7 +201,14 @@ def test_scales_and_phony_dimensions_in_plain_files(path):
     with h5py.File(path, "w") as file:
         file["x"] = np.arange(3)
         file["x"].make_scale()
-        for name, shape in {"a/b/c": (2, 2, 5), "a/d": (5, 2), "a/tied": (3,), "e/f": (2,), "g": (3, 3), "h": ()}.items():
+        for name, shape in {
+            "a/b/c": (2, 2, 5),
+            "a/d": (5, 2),
+            "a/tied": (3,),
+            "e/f": (2,),
+            "g": (3, 3),
+            "h": (),
+        }.items():
             file[name] = np.ones(shape)
         file["a/tied"].dims[0].attach_scale(file["x"])
         file.create_dataset("a/grows", (5,), "i2", maxshape=(None,))

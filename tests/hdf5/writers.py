@@ -9,7 +9,9 @@ import numpy as np
 # Importing netCDF4 points h5py to plug-ins that were built for another copy of libhdf5.
 hdf5plugin.register(force=True)
 
-NUMBERS = [order + code for order in "<>" for code in ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]]
+NUMBERS = [
+    order + code for order in "<>" for code in ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
+]
 OTHERS = [
     "?",
     "<c8",
