@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import netCDF4
+import pytest
 import score_hdf5
 from hdf5.checks import assert_view_is_like_netcdf4
 
@@ -28,11 +29,12 @@ def test_values_equal_those_of_h5py(corpus):
 def opens(path):
     try:
         netCDF4.Dataset(path).close()
-    except OSError:
+    except (OSError, TypeError):
         return False
     return True
 
 
+@pytest.mark.filterwarnings("ignore:.*unsupported")
 def test_views_equal_those_of_netcdf4(corpus):
     paths = [path for path in sorted((corpus / "hdf5").rglob("*.nc*")) if path.name not in MISREAD_BY_NETCDF_C]
     assert sum(assert_view_is_like_netcdf4(path) for path in paths if opens(path)) > 1000

@@ -156,7 +156,7 @@ def test_sources_that_cannot_be_looked_for_do_not_read_as_missing(tmp_path):
         write_unlimited(tmp_path / path, [(name, ((0, 0), (UNLIMITED, 1), (2, 1), (2, 3)), ((0, 0), (2, 3)))])
     with pytest.raises(PermissionError, match="allow_outside"):
         hs.open(tmp_path / "in/a.h5")["a"][:0]
-    with (tmp_path / "a.h5").open("rb") as file, pytest.raises(hs.UnsupportedError, match="folder"):
+    with (tmp_path / "a.h5").open("rb") as file, pytest.raises(hs.UnsupportedError, match="path or URL"):
         hs.open(file)["a"][:]
 
 
