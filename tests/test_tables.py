@@ -5,6 +5,7 @@ import csv
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
 
 import hyperslab as hs
 
@@ -81,3 +82,51 @@ def test_the_command_writes_the_table_as_csv(command, path, tmp_path):
     assert header == ["ns", "conf[0]", "conf[1]", "packed"]
     assert [int(row[0]) for row in rows] == COLUMNS["ns"][kept].tolist()
     np.testing.assert_array_equal([float(row[3]) for row in rows], PHYSICAL["packed"][kept])
+
+
+def write_times(path, units, ticks=(0.25, -1, 86_400.000001), **attrs):
+    with h5py.File(path, "w") as file:
+        file["t"] = ticks
+        file["t"].attrs.update({"units": units, "_FillValue": file["t"].dtype.type(-1), **attrs})
+    return path
+
+
+@pytest.mark.parametrize("ticks", [(0.25, -1, 6_400.000001), np.int32([7, 0, -9])])
+@pytest.mark.parametrize(
+    "units",
+    [
+        "seconds since 2018-01-01",
+        "days since 1950-1-1 0:0:0",
+        "hours since 2000-01-01T12:00:00Z",
+        "minutes since 2000-01-01 12:30 +02:00",
+        "milliseconds since 1970-01-01 00:00:00.5 UTC",
+    ],
+)
+def test_times_equal_xarrays(command, tmp_path, units, ticks):
+    path = write_times(tmp_path / "times.h5", units, ticks)
+    expected = xr.load_dataset(path, engine="netcdf4").t.values
+    np.testing.assert_array_equal(hs.open(path).table("t", decode_times=True)["t"], expected, strict=True)
+    command("read", path, "--columns", "t", "--decode-times", "-o", tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        np.testing.assert_array_equal(np.array([row["t"] for row in csv.DictReader(file)], "M8[ns]"), expected)
+
+
+@pytest.mark.parametrize(
+    ("units", "attrs"),
+    [
+        ("months since 2000-01-01", {}),
+        ("days since 2000-01-01", {"calendar": "360_day"}),
+        ("days since 2200-01-01", {}),
+        ("hours since 2000-1-1 0:0:0 -6:00", {}),
+    ],
+)
+def test_times_that_need_another_calendar_or_range_are_refused(tmp_path, units, attrs):
+    with pytest.raises(hs.UnsupportedError, match="xarray"):
+        hs.open(write_times(tmp_path / "times.h5", units, **attrs)).table("t", decode_times=True)
+
+
+def test_one_table_from_many_files(path):
+    kept = COLUMNS["lat"] < 59.01
+    table = hs.table([path, path], ["ns"], {"lat": (None, 59.01)}, groups="beam", label=True)
+    assert table["ns"].tolist() == 2 * COLUMNS["ns"][kept].tolist()
+    assert set(zip(table["source"], table["group"], strict=True)) == {(str(path), "/beam")}

@@ -31,6 +31,7 @@ from ._open import open, open_raw
 from ._rechunk import rechunk
 from ._reports import StoreChunk, StoreReport
 from ._settings import configure, stats
+from ._table import table
 
 __version__ = _native.__version__
 __all__ = [
@@ -62,6 +63,7 @@ __all__ = [
     "ring",
     "save_png",
     "stats",
+    "table",
 ]
 
 if _native.DEBUG:

@@ -68,7 +68,12 @@ class Group(Node[_native.Group], Mapping[str, Any]):
         return dict(zip(keys, _native.read_many(parts), strict=True))
 
     def table(
-        self, columns: str | Iterable[str], where: Mapping[str, Any] | None = None, *, raw: bool = False
+        self,
+        columns: str | Iterable[str],
+        where: Mapping[str, Any] | None = None,
+        *,
+        raw: bool = False,
+        decode_times: bool = False,
     ) -> dict[str, NDArray[Any]]:
         """The rows of some arrays for which other arrays lie within ranges, as `{name: column}`.
 
@@ -80,10 +85,11 @@ class Group(Node[_native.Group], Mapping[str, Any]):
             columns: Paths of arrays of equal length.
             where: `{path: (low, high)}` keeps `low <= value < high`. None leaves an end open.
             raw: Compare and return stored values.
+            decode_times: Return `datetime64[ns]` for columns whose units count from a date. Ranges stay numbers.
         """
         names = as_names(columns)
         filters = [(name, *_limits(name, limits)) for name, limits in (where or {}).items()]
-        return dict(zip(names, self._handle.table(names, filters, raw), strict=True))
+        return dict(zip(names, self._handle.table(names, filters, raw, decode_times), strict=True))
 
     def _member(self, path: str, handle: _native.Group | _native.Array) -> "Group | Array":
         return wrap(handle, (operator.getitem, (self, path)))

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use hyperslab::{
-    Error, Filter, Format, Index, Node, Result, TimeMode, save_array, save_array_picture, save_table, save_values,
-    shape_text,
+    Decoding, Error, Filter, Format, Index, Node, Result, TimeMode, save_array, save_array_picture, save_table,
+    save_values, shape_text,
 };
 
 use crate::Session;
@@ -41,6 +41,9 @@ pub(crate) struct Read {
     /// Keep the table's rows with LOW <= COLUMN < HIGH; may be repeated
     #[arg(long = "where", value_name = "COLUMN=LOW:HIGH", requires = "columns", value_parser = Filter::parse)]
     filters: Vec<Filter>,
+    /// Write a table's times as dates, where their units count from one
+    #[arg(long, requires = "columns", conflicts_with = "raw")]
+    decode_times: bool,
     /// Write stored values in every format: apply no fill value, scale or offset
     #[arg(long)]
     raw: bool,
@@ -78,7 +81,8 @@ impl Read {
 
     fn write_table(&self, node: Node, session: &Session) -> Result<()> {
         let names: Vec<String> = self.columns.iter().map(|name| name.trim().to_owned()).collect();
-        let columns = node.into_group()?.table(&names, &self.filters, self.raw)?;
+        let columns =
+            node.into_group()?.table(&names, &self.filters, Decoding::from_flags(self.raw, self.decode_times)?)?;
         let rows = columns.first().map_or(0, |column| column.shape[0]);
         save_table(&session.context, &names.into_iter().zip(columns).collect::<Vec<_>>(), &self.output)?;
         session.terminal.summarize(format_args!("wrote {}: {rows} rows", self.output.display()))

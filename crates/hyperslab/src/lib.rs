@@ -50,5 +50,5 @@ pub use output::{
     Cell, Colormap, Format, Picture, save_array, save_array_picture, save_picture, save_table, save_values,
 };
 pub use rechunk::{RechunkOptions, Rechunked};
-pub use table::{Filter, Limit};
+pub use table::{Decoding, Filter, Limit};
 pub use times::{Clock, Ticks};

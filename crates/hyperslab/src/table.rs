@@ -16,6 +16,30 @@ pub enum Limit {
     Float(f64),
 }
 
+/// What the columns of a table hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Decoding {
+    /// Values as they are stored.
+    Stored,
+    /// NaN for fill values, with scale and offset applied.
+    #[default]
+    Physical,
+    /// Physical values, and nanosecond times where the `units` count from a date. Filters still take numbers.
+    Times,
+}
+
+impl Decoding {
+    /// The decoding that the flags of the command and of Python ask for.
+    pub fn from_flags(raw: bool, decode_times: bool) -> Result<Self> {
+        match (raw, decode_times) {
+            (true, true) => Err(Error::invalid("values cannot be both raw and decoded as times")),
+            (true, false) => Ok(Self::Stored),
+            (false, false) => Ok(Self::Physical),
+            (false, true) => Ok(Self::Times),
+        }
+    }
+}
+
 /// Keeps the rows in which `low <= value < high`. A missing value is in no range.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Filter {
@@ -93,10 +117,10 @@ fn keep<T: Element, U: PartialOrd>(
 }
 
 impl Group {
-    /// The rows of `columns` that pass all `filters`, as physical values unless `raw`.
+    /// The rows of `columns` that pass all `filters`.
     ///
     /// The filters' columns are read first, and then only those chunks of the others that hold a match.
-    pub fn table(&self, columns: &[impl AsRef<str>], filters: &[Filter], raw: bool) -> Result<Vec<Values>> {
+    pub fn table(&self, columns: &[impl AsRef<str>], filters: &[Filter], decoding: Decoding) -> Result<Vec<Values>> {
         let paths = columns.iter().map(AsRef::as_ref).chain(filters.iter().map(|filter| filter.column.as_str()));
         let arrays = self.arrays(&paths.collect::<Vec<_>>())?;
         let (wanted, filtering) = arrays.split_at(columns.len());
@@ -106,10 +130,14 @@ impl Group {
         }
         let read = |arrays: &[Array], index: &[Index]| {
             let parts: Vec<_> = arrays.iter().map(|array| (array, index)).collect();
-            if raw { Array::read_many(&parts) } else { Array::read_physical(&parts) }
+            if decoding == Decoding::Stored { Array::read_many(&parts) } else { Array::read_physical(&parts) }
+        };
+        let read_wanted = |index: &[Index]| match decoding {
+            Decoding::Times => wanted.iter().zip(read(wanted, index)?).map(|(array, v)| array.as_times(v)).collect(),
+            _ => read(wanted, index),
         };
         if filters.is_empty() {
-            return read(wanted, &[]);
+            return read_wanted(&[]);
         }
         let values = read(filtering, &[])?;
         let mut kept = vec![true; rows as usize];
@@ -120,7 +148,7 @@ impl Group {
         let (first, last) = (kept.iter().position(|kept| *kept), kept.iter().rposition(|kept| *kept));
         let stretch = first.unwrap_or(0)..last.map_or(0, |last| last + 1);
         let is_stretch = !kept[stretch.clone()].contains(&false);
-        read(wanted, &[if is_stretch { Index::from(stretch.start as i64..stretch.end as i64) } else { kept.into() }])
+        read_wanted(&[if is_stretch { Index::from(stretch.start as i64..stretch.end as i64) } else { kept.into() }])
     }
 }
 

@@ -4,13 +4,20 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hyperslab_core::context::lock;
-use hyperslab_core::model::{Number, Values};
-use hyperslab_core::{Context, Result};
+use hyperslab_core::model::{Attribute, DataType, Number, Values};
+use hyperslab_core::{Context, Error, Result};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
+use crate::Array;
 
 /// NumPy's "not a time".
 const NAT: i64 = i64::MIN;
 /// Times and distances from the epoch stay a little inside what `i64` holds.
 const LIMIT: i64 = 9_200_000_000_000_000_000;
+/// NumPy's code for the times that are made here.
+const NANOSECONDS: &str = "M8[ns]";
 const BAND: usize = 1 << 18;
 
 /// A clock, in nanoseconds.
@@ -52,7 +59,26 @@ impl Ticks for i64 {
 }
 
 impl Clock {
-    /// The times as `i64`, rounded as xarray rounds them. `None` if one does not fit.
+    /// The clock of CF units such as `seconds since 2018-01-01`, in the standard calendar.
+    fn parse(unit: &str, epoch: &str) -> Option<Self> {
+        let tick = match unit.trim().to_lowercase().trim_end_matches('s') {
+            "nanosecond" => 1,
+            "microsecond" => 1_000,
+            "millisecond" => 1_000_000,
+            "second" | "sec" => 1_000_000_000,
+            "minute" | "min" => 60_000_000_000,
+            "hour" | "hr" | "h" => 3_600_000_000_000,
+            "day" | "d" => 86_400_000_000_000,
+            _ => return None,
+        };
+        let epoch = epoch.trim().trim_end_matches("UTC").trim_end().replace(" +", "+").replace(" -", "-");
+        let loose = |format| DateTime::strptime(format, &epoch).ok();
+        let civil = || epoch.parse().ok().or_else(|| ["%F %T%.f", "%F %R", "%F"].into_iter().find_map(loose));
+        let epoch = epoch.parse::<Timestamp>().ok().or_else(|| Offset::UTC.to_timestamp(civil()?).ok())?;
+        Some(Self { epoch: epoch.as_nanosecond().try_into().ok()?, tick })
+    }
+
+    /// The times as NumPy's `datetime64[ns]`, rounded as xarray rounds them. `None` if one does not fit.
     pub fn times<T: Ticks>(self, context: &Context, ticks: &[T]) -> Result<Option<Values>> {
         let mut times = Values::zeroed(Number::I64.into(), vec![ticks.len() as u64])?;
         let all_fit = AtomicBool::new(true);
@@ -70,6 +96,49 @@ impl Clock {
             Ok(())
         })?;
         drop(bands);
-        Ok(all_fit.into_inner().then_some(times))
+        Ok(all_fit.into_inner().then(|| Values { dtype: DataType::Time(NANOSECONDS.into()), ..times }))
     }
+}
+
+impl Array {
+    /// Physical values of this array as times, if its `units` count from a date. Otherwise they stay as they are.
+    pub(crate) fn as_times(&self, values: Values) -> Result<Values> {
+        let attributes = self.attrs()?;
+        let text = |wanted: &str| match attributes.iter().find(|(name, _)| name == wanted)? {
+            (_, Ok(Attribute::Values(values))) => values.text(),
+            _ => None,
+        };
+        let units = text("units").unwrap_or_default();
+        let Some((unit, epoch)) = units.split_once(" since ") else { return Ok(values) };
+        let refuse = |what: String| {
+            self.blame(Error::unsupported(format_args!("{what} in a table; the xarray engine decodes them")))
+        };
+        let calendar = text("calendar").map_or_else(|| "standard".to_owned(), |calendar| calendar.to_lowercase());
+        if !matches!(calendar.as_str(), "standard" | "gregorian" | "proleptic_gregorian") {
+            return Err(refuse(format!("the calendar {calendar:?}")));
+        }
+        let clock = Clock::parse(unit, epoch).ok_or_else(|| refuse(format!("the units {units:?}")))?;
+        let times = match (values.as_slice::<i64>(), values.dtype.number().map(Number::kind)) {
+            (Ok(ticks), _) => clock.times(self.context(), ticks)?,
+            (_, Some('i' | 'u')) => {
+                let ticks: Vec<i64> = values.to_f64().into_iter().flatten().map(|ticks| ticks as i64).collect();
+                clock.times(self.context(), &ticks)?
+            }
+            _ => clock
+                .times(self.context(), &values.to_f64().ok_or_else(|| refuse(format!("times of {}", values.dtype)))?)?,
+        };
+        let times = times.ok_or_else(|| refuse("times outside the years 1679 to 2261".to_owned()))?;
+        Ok(Values { shape: values.shape, ..times })
+    }
+}
+
+/// An element as ISO 8601 text in UTC, if it is one of the times that are made here. A missing time is empty.
+pub(crate) fn iso_text(dtype: &DataType, element: &[u8]) -> Option<String> {
+    if !matches!(dtype, DataType::Time(code) if &**code == NANOSECONDS) {
+        return None;
+    }
+    Some(match i64::from_ne_bytes(*element.first_chunk()?) {
+        NAT => String::new(),
+        time => format!("{:.9}", Offset::UTC.to_datetime(Timestamp::from_nanosecond(time.into()).ok()?)),
+    })
 }

@@ -1,6 +1,6 @@
 //! The handle inside `hs.Group`.
 
-use hyperslab::{Filter, Limit};
+use hyperslab::{Decoding, Filter, Limit};
 use pyo3::prelude::*;
 
 use crate::array::Array;
@@ -71,11 +71,15 @@ impl Group {
         columns: Vec<String>,
         filters: Vec<(String, AnyLimit, AnyLimit)>,
         raw: bool,
+        decode_times: bool,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let filter =
             |(column, low, high): (_, AnyLimit, AnyLimit)| Filter { column, low: low.into(), high: high.into() };
         let filters: Vec<Filter> = filters.into_iter().map(filter).collect();
-        call(py, || self.0.table(&columns, &filters, raw))?.into_iter().map(|values| to_ndarray(py, values)).collect()
+        call(py, || self.0.table(&columns, &filters, Decoding::from_flags(raw, decode_times)?))?
+            .into_iter()
+            .map(|values| to_ndarray(py, values))
+            .collect()
     }
 
     /// Each path with its node, or with the exception that opening it raises.

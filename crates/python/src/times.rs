@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use crate::call::{OrRaise, call, context};
 use crate::numpy::to_ndarray;
 
-/// `ticks` is a contiguous array of `f8` or `i8`. Gives `None` if a time does not fit in `i8`.
+/// `ticks` is a contiguous array of `f8` or `i8`. Gives `None` if a time does not fit in `datetime64[ns]`.
 #[pyfunction]
 pub(crate) fn ticks_to_nanoseconds<'py>(
     ticks: &Bound<'py, PyAny>,

@@ -53,4 +53,4 @@ def _decode(ticks: Any, clock: tuple[int, int], units: str, calendar: str | None
     if times is None:
         # Some lie outside the range of datetime64[ns], and xarray knows what to do about that.
         return decode_cf_datetime(ticks, units, calendar)
-    return times.view(_NANOSECONDS).reshape(ticks.shape)
+    return times.reshape(ticks.shape)

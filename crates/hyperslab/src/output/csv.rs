@@ -9,6 +9,8 @@ use hyperslab_core::{Context, Error, Result};
 
 use super::Cell;
 
+use crate::times::iso_text;
+
 /// Cells that one thread formats at a time, and the number of such bands that are held before writing.
 const BAND_CELLS: usize = 1 << 16;
 const BANDS: usize = 32;
@@ -91,7 +93,9 @@ pub(super) fn write_rows(out: &mut dyn Write, context: &Context, arrays: &[&Valu
         for row in first..rows.min(first + band_rows) {
             for (values, row_len, Column { offset, dtype, .. }) in &columns {
                 text.clear();
-                match Cell::new(values, dtype, &values.bytes[row * row_len + offset..]) {
+                let element = &values.bytes[row * row_len + offset..];
+                match Cell::new(values, dtype, element) {
+                    _ if let Some(time) = iso_text(dtype, element) => text.push_str(&time),
                     Cell::Text(cell) => text.push_str(&as_text(&cell)),
                     cell => write!(text, "{cell}").map_err(Error::internal)?,
                 }

@@ -1,0 +1,58 @@
+"""One table from many files."""
+
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import ArgumentError
+from ._group import Group, as_names
+from ._open import PathOrUrl, open
+from ._storage import StorageOptions
+
+# Each table holds its filter columns whole, so only a few are read at once: enough to hide a server's round trips.
+_AT_ONCE = 16
+
+
+def table(
+    sources: PathOrUrl | Iterable[Any],
+    columns: str | Iterable[str],
+    where: Mapping[str, Any] | None = None,
+    *,
+    groups: str | Iterable[str] = "/",
+    label: bool = False,
+    raw: bool = False,
+    decode_times: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, NDArray[Any]]:
+    """`Group.table` of each group of each source, read side by side and joined in order.
+
+    >>> hs.table(urls, ["delta_time", "h_ph"], {"lat_ph": (60, 61)}, groups="gt1l/heights", decode_times=True)
+
+    Args:
+        sources: What `open` takes, or several such.
+        groups: The groups to take from each source. A source that lacks one is an error.
+        label: Add the columns "source" and "group", which say where each row is from.
+    """
+    sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    names, paths = as_names(columns), as_names(groups)
+    if not (sources and names and paths):
+        raise ArgumentError("a table needs at least one source, one group and one column")
+    if label and {"source", "group"} & set(names):
+        raise ArgumentError("label=True would hide a column that is named 'source' or 'group'")
+
+    def read(root: Any, path: str) -> dict[str, NDArray[Any]]:
+        group = root[path] if isinstance(root, Group) else root
+        if not isinstance(group, Group):
+            raise ArgumentError(f"{group._place}: this is an array, not a group")
+        part = group.table(names, where, raw=raw, decode_times=decode_times)
+        labels = {"source": group.source, "group": group.name} if label else {}
+        return part | {name: np.full(len(part[names[0]]), text, object) for name, text in labels.items()}
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        roots = pool.map(lambda source: open(source, storage_options=storage_options), sources)
+        parts = list(pool.map(lambda place: read(*place), [(root, path) for root in roots for path in paths]))
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
