@@ -110,7 +110,15 @@ def write_seq(path, frames, version=5, **changes):
     count, height, width = frames.shape
     pixels, bits = frames[0].nbytes, 8 * frames.itemsize
     layout = {"I548": width, "I552": height, "I556": bits, "I560": bits, "I564": pixels, "I568": 100}
-    layout |= {"I0": 0xFEED, "H4": ord("N"), "H36": ord("N"), "I28": version, "I32": 1024, "I572": count, "I580": pixels + 24}
+    layout |= {
+        "I0": 0xFEED,
+        "H4": ord("N"),
+        "H36": ord("N"),
+        "I28": version,
+        "I32": 1024,
+        "I572": count,
+        "I580": pixels + 24,
+    }
     path.write_bytes(fields(8192 if version >= 5 else 1024, **layout | changes) + records(frames, footer=24))
     return path
 
