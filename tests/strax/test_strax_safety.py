@@ -165,6 +165,17 @@ def test_in_place_keeps_other_files_permissions_group_and_links(store, tmp_path)
     assert os.listdir(store.parent) == [store.name]
 
 
+def test_in_place_touches_nothing_that_the_metadata_does_not_name(store):
+    backup = shutil.copytree(store, store / store.name)
+    stray = store / metadata(store)["chunks"][0]["filename"].replace("000000", "000007")
+    stray.write_text("mine")
+    before = snapshot(backup)
+    with pytest.raises(FileExistsError, match="000007: it is in the way"):
+        hs.rechunk(store, in_place=True, target_size=500)
+    assert len(hs.rechunk(store, in_place=True, target_size="1MB").chunks) == 1
+    assert (stray.read_text(), snapshot(backup)) == ("mine", before)
+
+
 def test_a_write_error_is_status_1_and_changes_nothing(records, tmp_path, out, command):
     resource = pytest.importorskip("resource")
     store = shutil.copytree(records, tmp_path / records.name)

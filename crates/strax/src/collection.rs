@@ -3,7 +3,7 @@
 use globset::Glob;
 use hyperslab_core::commit::set_aside_in;
 use hyperslab_core::model::GroupNode;
-use hyperslab_core::storage::Location;
+use hyperslab_core::storage::{Entry, Location};
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
 
 use crate::name::StoreName;
@@ -40,16 +40,25 @@ fn held_by(location: &Location) -> Result<Vec<Location>> {
         return context.wait(archive.names())?.iter().map(|name| location.child(name)).collect();
     }
     // What cannot be listed is no folder of stores, and opening it will say why.
-    Ok(members(location).into_iter().flatten().filter(is_store).collect())
+    let folders = members(location).into_iter().flatten().filter(|member| member.is_folder);
+    let stores: Vec<_> = folders.map(|member| member.location).filter(is_store).collect();
+    // A store with another inside it, such as a backup, still means itself.
+    Ok(if stores.is_empty() || matches!(context.wait(Store::open(location)), Ok(Some(_))) {
+        Vec::new()
+    } else {
+        stores
+    })
 }
 
 /// Those that are not hidden, and those that a killed run has moved aside.
-fn members(folder: &Location) -> Result<Vec<Location>> {
-    let mut members: Vec<_> = folder.context().wait(folder.list())?.into_iter().map(|entry| entry.location).collect();
-    members.extend(folder.local_path().into_iter().flat_map(set_aside_in).flat_map(|name| folder.child(&name)));
-    members.retain(|member| !member.file_name().starts_with('.'));
-    members.sort_by_cached_key(Location::file_name);
-    members.dedup_by_key(|member| member.file_name());
+fn members(folder: &Location) -> Result<Vec<Entry>> {
+    let mut members = folder.context().wait(folder.list())?;
+    for name in folder.local_path().into_iter().flat_map(set_aside_in) {
+        members.push(Entry { is_folder: true, location: folder.child(&name)?, name });
+    }
+    members.retain(|member| !member.name.starts_with('.'));
+    members.sort_by(|a, b| a.name.cmp(&b.name));
+    members.dedup_by(|a, b| a.name == b.name);
     Ok(members)
 }
 
@@ -68,7 +77,7 @@ fn matching(pattern: &Location) -> Result<Vec<Location>> {
         let members = match members(&folder) {
             // A file, which may be an archive.
             Err(error) if error.kind() == ErrorKind::NotFound => held_by(&folder),
-            listed => listed,
+            listed => listed.map(|members| members.into_iter().map(|member| member.location).collect()),
         };
         found.extend(members?.into_iter().filter(|member| glob.is_match(member.file_name())));
     }

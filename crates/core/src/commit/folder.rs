@@ -132,6 +132,10 @@ impl StagedFolder {
             let entry = entry.at(&self.claim.shown)?;
             if is_kept(&entry.file_name().to_string_lossy()) {
                 let (from, to) = (entry.path(), self.path.join(entry.file_name()));
+                if to.exists() {
+                    let cause = "it is in the way of a new file of the same name; move it, and run again";
+                    return Err(Error::new(ErrorKind::AlreadyExists, cause).at(from.display()));
+                }
                 inherit::member(&from, &to, &self.claim.probe).at(from.display())?;
             }
         }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use hyperslab_core::commit::{Claim, Existing, Probe, is_set_aside};
-use hyperslab_core::storage::Location;
+use hyperslab_core::storage::{Location, close_idle_files};
 use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 
 use crate::files::Files;
@@ -126,7 +126,7 @@ pub fn rechunk_in_place(location: &Location, settings: &Settings) -> Result<Repo
             Error::new(ErrorKind::NotFound, "there is no strax store here, and nothing else can be rechunked in place")
         })?;
         let job = Job::prepare(&store, settings, location.to_string().into())?;
-        let chunk_files = store.filled().into_iter().map(|position| &store.metadata.chunks[position].file);
+        let chunk_files = store.metadata.chunks.iter().map(|chunk| &chunk.file);
         let own: HashSet<&str> = chunk_files.chain([&store.metadata_file]).map(String::as_str).collect();
         job.run(claim, Some(&|name| !own.contains(name)))
     };
@@ -213,6 +213,8 @@ impl<'a> Job<'a> {
         if copy.len() != self.store.len() || digest != digest.map(|_| copy.digest(context)).transpose()? {
             return Err(Error::new(ErrorKind::Io, "its rows differ from the source's, so nothing was replaced"));
         }
+        // Windows renames no folder with an open file in it, and NFS deletes none.
+        close_idle_files();
         context.check_interrupt()
     }
 }
