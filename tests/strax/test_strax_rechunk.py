@@ -63,7 +63,7 @@ def test_random_stores(tmp_path, seed):
 
 @pytest.mark.parametrize("compressor", COMPRESSORS)
 def test_chunks_of_many_segments_are_one_frame_and_no_larger_than_strax_s(tmp_path, records, compressor):
-    rows = np.concatenate(chunk_rows(records))[: 12_000 if compressor == "bz2" else None]
+    rows = np.concatenate(chunk_rows(records))[: 32_000 if compressor == "bz2" else None]
     source = save(tmp_path / "data", rows, compressor=compressor, plugin=make_strax.RawRecords)
     store = hs.rechunk(source, tmp_path / "out").dest
     assert_rechunked(source, store)
@@ -83,7 +83,7 @@ def test_chunks_of_many_segments_are_one_frame_and_no_larger_than_strax_s(tmp_pa
 
 @pytest.mark.parametrize("compressor", COMPRESSORS)
 def test_rows_of_noise_and_of_runs(tmp_path, out, compressor):
-    """Noise does not compress, and runs of four bytes grow the most in bzip2's first pass."""
+    """Noise does not compress, and runs of four bytes grow in bzip2's first pass."""
     rows = spaced(16_000)
     content, rng = rows.view(np.uint8).reshape(len(rows), -1)[:, 16:], np.random.default_rng(0)
     content[:6000] = rng.integers(0, 256, content[:6000].shape)

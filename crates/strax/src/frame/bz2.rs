@@ -1,16 +1,22 @@
-//! One bzip2 stream from streams of one block each. Blocks do not end on byte boundaries, so they are joined by bits.
+//! One bzip2 stream from the blocks of many. Blocks do not end on byte boundaries, so they are joined by bits.
 
 use hyperslab_core::codec::{Bzip2, Encoder};
 use hyperslab_core::{Error, Result};
 
 use super::Frame;
 
-/// A block holds 899,981 bytes after a first pass that can turn four bytes into five. So this is always one block.
-pub(super) const SEGMENT_LEN: usize = 719_000;
+/// A little less than a block holds.
+const BLOCK_LEN: u64 = 899_000;
 const HEADER: &[u8] = b"BZh9";
-const END_MAGIC: [u8; 6] = [0x17, 0x72, 0x45, 0x38, 0x50, 0x90];
+const BLOCK_MAGIC: u64 = 0x3141_5926_5359;
+const END_MAGIC: u64 = 0x1772_4538_5090;
 /// The magic and the checksum.
 const TRAILER_BITS: usize = 80;
+
+/// A segment's last block is seldom full, and short blocks compress worse.
+pub(super) fn segment_len(memory: u64) -> usize {
+    ((memory / 32 / BLOCK_LEN).clamp(2, 8) * BLOCK_LEN) as usize
+}
 
 /// Packs a whole stream.
 pub(super) fn pack(segment: &[u8], packed: &mut Vec<u8>) -> Result<()> {
@@ -46,30 +52,52 @@ impl Bits {
     }
 }
 
-/// A stream's one block with its length in bits, and its checksum.
-fn block_of(stream: &[u8]) -> Option<(&[u8], usize, u32)> {
-    let block = stream.strip_prefix(HEADER)?;
-    let checksum = *block.get(END_MAGIC.len()..)?.first_chunk::<4>()?;
-    let as_number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u128::from(*byte));
-    // The checksum of a stream of one block is that of the block.
-    let (tail, trailer) = (as_number(block.last_chunk::<11>()?), as_number(&[&END_MAGIC[..], &checksum].concat()));
-    let padding = (0..8).find(|padding| (tail >> padding) % (1 << TRAILER_BITS) == trailer)?;
-    Some((block, 8 * block.len() - padding - TRAILER_BITS, u32::from_be_bytes(checksum)))
+/// The blocks of one stream.
+struct Blocks<'a> {
+    bytes: &'a [u8],
+    bits: usize,
+    count: usize,
+    checksum: u32,
+}
+
+impl<'a> Blocks<'a> {
+    /// Blocks state no length, so they are found by their magic.
+    fn of(stream: &'a [u8]) -> Option<Self> {
+        let bytes = stream.strip_prefix(HEADER)?;
+        let (mut window, mut checksums, mut end) = (0_u128, Vec::new(), None);
+        for (n, byte) in bytes.iter().enumerate() {
+            window = window << 8 | u128::from(*byte);
+            for shift in 0..8 {
+                match (window >> (shift + 32)) as u64 % (1 << 48) {
+                    BLOCK_MAGIC => checksums.push((window >> shift) as u32),
+                    END_MAGIC => end = Some((8 * (n + 1) - shift, (window >> shift) as u32)),
+                    _ => {}
+                }
+            }
+        }
+        let (bits, checksum) = end?;
+        // About once in a hundred terabytes, compressed bits look like a block's magic. The stream's checksum tells.
+        let combined = |without: usize| {
+            let taken = checksums.iter().enumerate().filter(|(n, _)| *n != without);
+            taken.fold((0, 0_u32), |(count, sum), (_, block)| (count + 1, sum.rotate_left(1) ^ block))
+        };
+        let (count, _) = (0..=checksums.len()).rev().map(combined).find(|(_, sum)| *sum == checksum)?;
+        Some(Self { bytes, bits: bits.checked_sub(TRAILER_BITS)?, count, checksum })
+    }
 }
 
 impl Frame for Bz2Stream {
     fn join<'a>(&'a mut self, _: &[u8], packed: &'a [u8]) -> Result<&'a [u8]> {
-        let (block, len, checksum) =
-            block_of(packed).ok_or_else(|| Error::internal("bzip2 did not write one block"))?;
-        self.checksum = self.checksum.rotate_left(1) ^ checksum;
+        let blocks = Blocks::of(packed).ok_or_else(|| Error::internal("bzip2 did not write the expected stream"))?;
+        self.checksum = self.checksum.rotate_left(blocks.count as u32) ^ blocks.checksum;
         self.bits.bytes.clear();
-        self.bits.push(block, len);
+        self.bits.push(blocks.bytes, blocks.bits);
         Ok(&self.bits.bytes)
     }
 
     fn trailer(&self) -> Vec<u8> {
         let mut bits = Bits { bytes: Vec::new(), ..self.bits };
-        bits.push(&[&END_MAGIC[..], &self.checksum.to_be_bytes(), &[0]].concat(), TRAILER_BITS + 7);
+        bits.push(&[&END_MAGIC.to_be_bytes()[2..], &self.checksum.to_be_bytes(), &[0]].concat(), TRAILER_BITS + 7);
         bits.bytes
     }
 

@@ -43,7 +43,7 @@ impl Compressor {
             Self::Zstd => zstd::segment_len(memory),
             Self::Lz4 => lz4::BLOCK_LEN,
             Self::Blosc => blosc::SEGMENT_LEN,
-            Self::Bz2 => bz2::SEGMENT_LEN,
+            Self::Bz2 => bz2::segment_len(memory),
         }
     }
 
