@@ -8,8 +8,8 @@ from typing import Any
 from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning
+from ._frames import PathOrUrl
 from ._group import Group
-from ._open import PathOrUrl
 from ._quantities import Size, to_bytes, to_nanoseconds
 from ._reports import StoreReport
 from ._storage import StorageOptions, native_options
