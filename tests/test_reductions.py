@@ -138,6 +138,14 @@ def test_narrow_sums_never_overflow(stored, dtype, value):
     assert (array.mean(), array.std()) == (value, 0)
 
 
+def test_very_large_frames(stored):
+    frames = np.random.default_rng(0).integers(256, size=(9, 1500, 1500), dtype="u1")
+    chosen = np.arange(9) != 4
+    pattern, totals = stored(frames).reduce(Sum(0), Sum((1, 2)), where=chosen)
+    assert_array_equal(pattern, frames[chosen].sum(0))
+    assert_array_equal(totals[chosen], frames[chosen].sum((1, 2)))
+
+
 def test_counts_under_a_disk_are_exact(stored):
     frames = random_frames((5, 256, 256), "u2") | 0xF000
     mask = hs.disk((256, 256), 120)
@@ -161,12 +169,13 @@ def test_floats_do_not_depend_on_the_number_of_threads(tmp_path):
         file.create_dataset("a", data=values, chunks=(7, 50, 50))
     before, results = hs.configure(), set()
     try:
-        for threads in (1, 2, 7, 7, 7):
+        for threads in (1, 2, 7):
             hs.configure(threads=threads)
-            if len(results) == 0 or threads < 7:
-                array = hs.open(tmp_path / "a.h5")["a"]
-            found = array.reduce(Sum(), Mean(0), Std((0, 2)), ApplyMasks(values[:2]), CenterOfMass())
-            results.add(b"".join(result.tobytes() for result in found))
+            array = hs.open(tmp_path / "a.h5")["a"]
+            # A later call must not differ for what an earlier one left in the cache.
+            for _ in range(3):
+                found = array.reduce(Sum(), Mean(0), Std((0, 2)), ApplyMasks(values[:2]), CenterOfMass())
+                results.add(b"".join(result.tobytes() for result in found))
     finally:
         hs.configure(threads=before["threads"])
     assert len(results) == 1

@@ -121,8 +121,19 @@ pub(crate) fn side_by_side<'a, T: Sync, R: Send, F: Future<Output = Result<R>>>(
     work: impl Fn(&'a T) -> F + Sync,
 ) -> Result<Vec<R>> {
     let context = near.context();
-    let groups: Vec<_> = items.chunks(if near.local_path().is_some() { 64 } else { items.len().max(1) }).collect();
-    let results = context.map_parallel(&groups, |group| context.wait(try_join_all(group.iter().map(&work))))?;
+    if near.local_path().is_none() {
+        return context.wait(try_join_all(items.iter().map(work)));
+    }
+    let one_by_one = async |group: &'a [T]| {
+        let mut results = Vec::with_capacity(group.len());
+        for item in group {
+            results.push(work(item).await?);
+        }
+        Ok(results)
+    };
+    // Groups are short where files are few, because each call may wait for a network file system.
+    let groups: Vec<_> = items.chunks((items.len() / 256).clamp(1, 64)).collect();
+    let results = context.map_parallel(&groups, |group| context.wait(one_by_one(group)))?;
     Ok(results.into_iter().flatten().collect())
 }
 

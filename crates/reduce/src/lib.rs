@@ -17,7 +17,6 @@ mod statistic;
 mod stored;
 mod tile;
 
-use hyperslab_core::engine::Request;
 use hyperslab_core::model::{ArrayNode, DataType, Number, Values};
 use hyperslab_core::{Context, Error, Result};
 pub use masks::{disk, ring};
@@ -87,9 +86,7 @@ pub fn reduce(
     });
     let jobs = jobs.collect::<Result<Vec<_>>>()?;
     let tallies: Vec<&Tally<'_>> = jobs.iter().flat_map(|job| &job.tallies).collect();
-    let selections = input.region.selections(&pass::needed(&input, &tallies));
-    let requests: Vec<_> = selections.into_iter().map(|selection| Request { array, selection, path: "" }).collect();
-    pass::run(context, &input, &requests, &tallies)?;
+    pass::run(context, array, &input, &tallies)?;
     jobs.into_iter().map(|job| (job.finish)(job.tallies.into_iter().map(Tally::into_totals).collect())).collect()
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hyperslab_core::context::lock;
 use hyperslab_core::engine::{self, Block, Consumer, Request};
-use hyperslab_core::model::{DataType, Indices, Selection, Values, byte_len};
+use hyperslab_core::model::{ArrayNode, DataType, Indices, Selection, Values, byte_len};
 use hyperslab_core::{Context, Result};
 
 use crate::Input;
@@ -19,6 +19,9 @@ const STAGED: u64 = 1 << 14;
 const ELEMENTS_PER_CELL: u64 = 256;
 /// Batches grow no further than leaves this many to share among the threads.
 const FEWEST_BATCHES: u64 = 32;
+/// Frames with more cells than this are taken a band at a time, so that a patch stays in cache and merges are rare.
+const MOST_BUSY_CELLS: u64 = 2 << 20;
+const BAND_CELLS: u64 = 512 << 10;
 /// The most that the engine puts in a batch by itself.
 const USUAL_BATCH: u64 = 8 << 20;
 
@@ -87,7 +90,7 @@ impl<'a> Tally<'a> {
 }
 
 /// The part of the array that any of the tallies needs.
-pub(crate) fn needed(input: &Input, tallies: &[&Tally<'_>]) -> Selection {
+fn needed(input: &Input, tallies: &[&Tally<'_>]) -> Selection {
     let mut selection = Selection::all(&input.shape[..input.shape.len() - usize::from(input.is_complex)]);
     let either = |a: Option<(usize, Range<u64>)>, b: Option<(usize, Range<u64>)>| {
         let ((axis, a), (other_axis, b)) = (a?, b?);
@@ -99,17 +102,38 @@ pub(crate) fn needed(input: &Input, tallies: &[&Tally<'_>]) -> Selection {
     selection
 }
 
-/// Adds all that the requests select to the tallies.
-pub(crate) fn run(context: &Context, input: &Input, requests: &[Request<'_>], tallies: &[&Tally<'_>]) -> Result<()> {
-    if tallies.is_empty() {
-        return Ok(());
+/// The parts of `whole` that are read one after another. Chunks would be decoded once for each band, so there is one.
+fn bands(array: &dyn ArrayNode, input: &Input, whole: Selection, busy_cells: u64) -> Vec<Selection> {
+    let shape = whole.shape();
+    let cells_from = |k: usize| shape[k..].iter().fold(1, |cells: u64, len| cells.saturating_mul(*len));
+    let rows = (input.region.rank().max(1)..shape.len()).find(|k| cells_from(*k) == busy_cells && shape[*k] > 1);
+    let pays = |k: &usize| busy_cells > MOST_BUSY_CELLS && cells_from(0) / cells_from(*k) >= 8;
+    let Some(k) = rows.filter(pays).filter(|_| array.info().chunks.is_none()) else { return vec![whole] };
+    let step = (BAND_CELLS / cells_from(k + 1)).max(1);
+    let band = |start: u64| {
+        let mut band = whole.clone();
+        band.axes[k] = whole.axes[k].slice(start..shape[k].min(start + step));
+        band
+    };
+    (0..shape[k]).step_by(step as usize).map(band).collect()
+}
+
+/// Adds what the region chooses of the array to the tallies.
+pub(crate) fn run(context: &Context, array: &dyn ArrayNode, input: &Input, tallies: &[&Tally<'_>]) -> Result<()> {
+    let Some(busy_cells) = tallies.iter().map(|tally| tally.busy_cells).max() else { return Ok(()) };
+    let bands = bands(array, input, needed(input, tallies), busy_cells);
+    let (item_size, idle) = (input.physical.packing.number.size(), &Mutex::default());
+    for (number, band) in (1..).zip(&bands) {
+        let selections = input.region.selections(band).into_iter();
+        let requests = &selections.map(|selection| Request { array, selection, path: "" }).collect::<Vec<_>>();
+        let mut lens = requests.iter().map(|request| byte_len(&request.selection.shape(), item_size));
+        let len = lens.try_fold(0_u64, |sum, len| len.map(|len| sum.saturating_add(len)))?;
+        let repaying = (busy_cells / bands.len() as u64).saturating_mul(ELEMENTS_PER_CELL * item_size as u64);
+        let stage = if bands.len() == 1 { "reducing".into() } else { format!("reducing {number}/{}", bands.len()) };
+        let batch_len = repaying.min(len / FEWEST_BATCHES.div_ceil(bands.len() as u64).max(8));
+        engine::run(context, &stage, requests, &Pass { input, requests, tallies, batch_len, idle })?;
     }
-    let item_size = input.physical.packing.number.size();
-    let mut lens = requests.iter().map(|request| byte_len(&request.selection.shape(), item_size));
-    let len = lens.try_fold(0_u64, |sum, len| len.map(|len| sum.saturating_add(len)))?;
-    let busy_cells = tallies.iter().map(|tally| tally.busy_cells).max().unwrap_or(0);
-    let batch_len = busy_cells.saturating_mul(ELEMENTS_PER_CELL * item_size as u64).min(len / FEWEST_BATCHES);
-    engine::run(context, "reducing", requests, &Pass { input, requests, tallies, batch_len, idle: Mutex::default() })
+    Ok(())
 }
 
 struct Pass<'a> {
@@ -118,7 +142,7 @@ struct Pass<'a> {
     tallies: &'a [&'a Tally<'a>],
     batch_len: u64,
     /// Finished batches, whose memory is mapped already.
-    idle: Mutex<Vec<Batch>>,
+    idle: &'a Mutex<Vec<Batch>>,
 }
 
 #[derive(Default)]
@@ -149,7 +173,7 @@ impl Consumer for Pass<'_> {
     }
 
     fn begin(&self) -> Result<Batch> {
-        let mut batch = lock(&self.idle).pop().unwrap_or_default();
+        let mut batch = lock(self.idle).pop().unwrap_or_default();
         batch.workspaces.resize_with(self.tallies.len(), Workspace::default);
         Ok(batch)
     }
@@ -176,7 +200,7 @@ impl Consumer for Pass<'_> {
         for (tally, workspace) in self.tallies.iter().zip(&mut batch.workspaces) {
             tally.merge(&mut workspace.patches)?;
         }
-        lock(&self.idle).push(batch);
+        lock(self.idle).push(batch);
         Ok(())
     }
 }

@@ -85,7 +85,9 @@ pub(super) fn plan(
     if keep != Keep::Never {
         use_cached_chunks(context, &mut items);
     }
-    let batch_work = (work / BATCHES).clamp(BATCH_WORK.start, BATCH_WORK.end).max(min_batch);
+    let len = items.iter().fold(1, |sum: u64, item| sum.saturating_add(item.len(targets)));
+    let least_work = min_batch.saturating_mul((work / len).max(1));
+    let batch_work = (work / BATCHES).clamp(BATCH_WORK.start, BATCH_WORK.end).max(least_work);
 
     // Objects are taken in the order in which they first appear, so that the plan is the same in every run.
     let (mut tasks, mut by_object, mut numbers) = (Vec::new(), Vec::<(Object, Vec<Item>)>::new(), HashMap::new());
