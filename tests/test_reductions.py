@@ -108,6 +108,7 @@ def test_statistics_equal_numpy(simd, tmp_path, seed):
                 assert_close(result, expected, 1e-6 if stored_values.dtype.str[1:] in ("f2", "f4") else 1e-11)
 
 
+@pytest.mark.filterwarnings("ignore::hyperslab.DataWarning")
 @pytest.mark.parametrize("seed", range(60))
 def test_masks_and_centers_equal_numpy(simd, tmp_path, seed):
     rng = np.random.default_rng(1000 + seed)
@@ -260,6 +261,13 @@ def test_only_what_is_needed_is_read(stored):
     assert fetched(lambda: array.sum((0, 1), where=chosen)) == array.nbytes // 10
     assert fetched(lambda: array.apply_masks(hs.disk((256, 256), 15.5, (99.5, 99.5)))) == array.nbytes * 30 // 256
     assert fetched(lambda: array.reduce(Sum((0, 1)), Std((2, 3)), CenterOfMass())) == array.nbytes
+
+
+def test_one_mask_is_never_silently_taken_for_many(stored):
+    mask = hs.disk((5, 5), 1)
+    assert_array_equal(stored(np.ones((2, 3, 5, 5))).apply_masks(mask), np.full((2, 3), 5.0), strict=True)
+    with pytest.warns(hs.DataWarning, match="5 masks for the last axis"):
+        stored(np.ones((6, 5, 5))).apply_masks(mask)
 
 
 def test_disks_and_rings():

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import ArgumentError
+from ._frames import PathOrUrl
 from ._group import Group, as_names
-from ._open import PathOrUrl, open
+from ._open import open
 from ._storage import StorageOptions
 
 # Each table holds its filter columns whole, so only a few are read at once: enough to hide a server's round trips.

@@ -5,6 +5,7 @@
 """
 
 import operator
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, SupportsIndex
@@ -12,7 +13,7 @@ from typing import Any, ClassVar, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._errors import BadAxisError
+from ._errors import BadAxisError, DataWarning
 from ._packed import Packed, pack
 
 __all__ = ["ApplyMasks", "Axes", "CenterOfMass", "Max", "Mean", "Min", "Reduction", "Std", "Sum"]
@@ -102,6 +103,9 @@ class ApplyMasks(Reduction):
 
     def _wanted(self, shape: tuple[int, ...]) -> _Wanted:
         code, masks_shape, data = self._masks
+        if len(shape) > 2 and masks_shape == shape[-2:] and not self._is_one(shape):
+            note = f"masks of shape {masks_shape} are {masks_shape[0]} masks for the last axis; one mask is mask[None]"
+            warnings.warn(note, DataWarning, stacklevel=4)
         return "masks", None, 0, (code, (1, *masks_shape) if self._is_one(shape) else masks_shape, data)
 
     def _finish(self, result: NDArray[Any], shape: tuple[int, ...]) -> Any:
