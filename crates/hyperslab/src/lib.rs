@@ -26,6 +26,7 @@ mod reduce;
 mod table;
 mod times;
 mod view;
+mod zarr;
 
 pub use array::Array;
 pub use frames::{Sources, open_raw};

@@ -67,7 +67,11 @@ impl OpenOptions {
         {
             return Ok(root);
         }
-        match location.open_unless_folder().await {
+        let opened = location.open_unless_folder().await;
+        if let Some(root) = crate::zarr::detect(location, &opened).await? {
+            return Ok(root);
+        }
+        match opened {
             Ok(Some(object)) => self.detect_file(location, &object).await,
             found
                 if found.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
