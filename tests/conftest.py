@@ -1,11 +1,13 @@
 """Fixtures that all tests share."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import seaweed
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -43,6 +45,13 @@ def command():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def real_s3(require):
+    require(shutil.which("weed"), "SeaweedFS (`weed` on PATH; conda-forge has it as seaweedfs)")
+    with seaweed.serve() as store:
+        yield store
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,6 +19,7 @@ from ._errors import (
     DataWarning,
     Error,
     ExistsError,
+    MismatchError,
     NoSuchKeyError,
     NotFoundError,
     OutOfMemoryError,
@@ -29,9 +30,10 @@ from ._group import Group
 from ._images import disk, ring, save_png
 from ._open import open, open_raw
 from ._rechunk import rechunk
-from ._reports import StoreChunk, StoreReport
+from ._reports import StoreChunk, StoreReport, ZarrArray, ZarrReport
 from ._settings import configure, stats
 from ._table import table
+from ._verify import Verified, verify
 
 __version__ = _native.__version__
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "Error",
     "ExistsError",
     "Group",
+    "MismatchError",
     "NoSuchKeyError",
     "NotFoundError",
     "OutOfMemoryError",
@@ -54,6 +57,9 @@ __all__ = [
     "StoreChunk",
     "StoreReport",
     "UnsupportedError",
+    "Verified",
+    "ZarrArray",
+    "ZarrReport",
     "configure",
     "disk",
     "open",
@@ -64,6 +70,7 @@ __all__ = [
     "save_png",
     "stats",
     "table",
+    "verify",
 ]
 
 if _native.DEBUG:

@@ -56,6 +56,10 @@ class UnsupportedError(Error, ValueError):
     """Stored data uses a feature that hyperslab does not read, or is past a stated limit."""
 
 
+class MismatchError(Error, ValueError):
+    """Two sources that were compared do not hold the same values."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """The result is too large to allocate."""
 

@@ -1,7 +1,8 @@
-"""Sizes and times as users give them."""
+"""Sizes, lengths and times as users give them."""
 
 import math
 import operator
+from collections.abc import Iterable, Mapping
 from typing import SupportsIndex
 
 import numpy as np
@@ -10,6 +11,7 @@ from . import _native
 from ._errors import ArgumentError
 
 Size = int | float | str
+Lengths = Mapping[str, SupportsIndex | None] | Iterable[SupportsIndex | None] | SupportsIndex | str
 Time = SupportsIndex | float | np.datetime64
 
 _INT64 = np.iinfo(np.int64)
@@ -31,3 +33,24 @@ def to_nanoseconds(time: Time, name: str) -> int:
     if not isinstance(time, SupportsIndex):
         raise ArgumentError(f"{name} must be an integer of nanoseconds, not {time!r}: a float cannot hold each of them")
     return min(max(operator.index(time), _INT64.min), _INT64.max)
+
+
+def to_lengths(lengths: Lengths | None, name: str) -> str | list[int] | list[tuple[str, int]] | None:
+    """Chunk lengths as text, by axis or by dimension name. None, like -1, is the whole axis."""
+
+    def length(value: SupportsIndex | None) -> int:
+        return -1 if value is None else min(operator.index(value), _INT64.max)
+
+    try:
+        if lengths is None or isinstance(lengths, str):
+            return lengths
+        if isinstance(lengths, Mapping):
+            return [(str(dim), length(value)) for dim, value in lengths.items()] or None
+        return [length(value) for value in lengths] if isinstance(lengths, Iterable) else [length(lengths)]
+    except TypeError:
+        raise ArgumentError(f"{name} takes integers, by dimension name or by axis, not {lengths!r}") from None
+
+
+def to_names(names: str | Iterable[str]) -> list[str]:
+    """One name, or many."""
+    return [names] if isinstance(names, str) else list(names)

@@ -10,8 +10,8 @@ from ._array import Array
 from ._errors import ArgumentError, DataWarning
 from ._frames import PathOrUrl
 from ._group import Group
-from ._quantities import Size, to_bytes, to_nanoseconds
-from ._reports import StoreReport
+from ._quantities import Lengths, Size, to_bytes, to_lengths, to_names, to_nanoseconds
+from ._reports import StoreReport, ZarrReport
 from ._storage import StorageOptions, native_options
 
 
@@ -19,8 +19,12 @@ def rechunk(
     source: PathOrUrl | Array | Group | Iterable[PathOrUrl],
     dest: PathOrUrl | None = None,
     *,
+    chunks: Lengths | None = None,
     target_size: Size | None = None,
     compressor: str | None = None,
+    shards: Lengths | None = None,
+    zarr_format: int | None = None,
+    drop: str | Iterable[str] = (),
     min_gap: int = 1000,
     max_memory: Size | None = None,
     in_place: bool = False,
@@ -30,11 +34,19 @@ def rechunk(
 ) -> Any:
     """Rewrites `source` with other chunks or another compressor. The result appears whole or not at all.
 
+    A strax store stays a strax store. Any other source becomes a Zarr store, and if that job is interrupted, the same
+    call resumes it.
+
     Args:
-        source: A strax store. A folder, a zip archive, a pattern or a list stands for the stores in it.
-        dest: The new store if its last part is the store's name, and otherwise the folder that will hold it.
+        source: Any source. A folder, a zip archive, a pattern or a list stands for the strax stores in it.
+        dest: The new store. For strax, the folder that will hold it, unless its last part is the store's name.
+        chunks: For Zarr, lengths by dimension name or by axis, in which -1 is the whole axis.
         target_size: The most uncompressed bytes in a chunk, such as "20MB". Without it, the boundaries stay.
-        compressor: "zstd", "lz4", "blosc" or "bz2". Without it, the source's.
+        compressor: "zstd", "lz4", "blosc" or "bz2"; for Zarr also "gzip", "none", or a level as in "zstd:9".
+            Without it, a strax store keeps its own, and Zarr has zstd.
+        shards: For Zarr, the part of an array that one file holds: like `chunks`, or a size such as "500MB".
+        zarr_format: 3, or 2.
+        drop: For Zarr, paths below `source` that are left out. "PATH@NAME" leaves out an attribute.
         min_gap: Cuts go only in gaps between rows that are longer than this many nanoseconds.
         max_memory: The memory budget of the whole job: 1 GiB, unless `configure` has set another.
         in_place: Replace the source, once its new copy is synced and verified.
@@ -43,13 +55,15 @@ def rechunk(
         storage_options: As for `open`.
 
     Returns:
-        A `StoreReport`, or a list of them for many stores. If some of many fail, the others are still done, and then
-        the first error is raised with the rest as its notes.
+        A `ZarrReport`, a `StoreReport`, or a list of those for many stores. If some of many fail, the others are still
+        done, and then the first error is raised with the rest as its notes.
     """
     if in_place and dest is not None:
         raise ArgumentError("give dest or in_place=True, not both")
     if not in_place and dest is None:
         raise ArgumentError("give dest, or in_place=True to replace the source")
+    if in_place and (drop or any(value is not None for value in (chunks, shards, zarr_format))):
+        raise ArgumentError("only a strax store is rechunked in place; give dest for Zarr")
     if (gap := to_nanoseconds(min_gap, "min_gap")) < 0:
         raise ArgumentError(f"min_gap cannot be negative, as {min_gap} is")
     keywords = {
@@ -59,9 +73,17 @@ def rechunk(
         "max_memory": to_bytes(max_memory),
         "overwrite": bool(overwrite),
         "dry_run": bool(dry_run),
+        "zarr": {
+            "chunks": to_lengths(chunks, "chunks"),
+            "shards": to_lengths(shards, "shards"),
+            "zarr_format": None if zarr_format is None else str(zarr_format),
+            "drop": to_names(drop),
+        },
     }
     destination = None if dest is None else os.fsdecode(dest)
     result = _native.rechunk(_to_native(source), destination, keywords, native_options(storage_options))
+    for note in result.notes if isinstance(result, ZarrReport) else ():
+        warnings.warn(note, DataWarning, stacklevel=2)
     outcomes = result if isinstance(result, list) else [result]
     for outcome in outcomes:
         if isinstance(outcome, StoreReport) and outcome.note:

@@ -1,7 +1,6 @@
 """Data and loopback servers for the tests of remote access."""
 
 import re
-import shutil
 import ssl
 import threading
 from contextlib import ExitStack, suppress
@@ -12,7 +11,6 @@ import make_granules
 import netCDF4
 import numpy as np
 import pytest
-import seaweed
 import slow_store
 
 
@@ -63,13 +61,6 @@ def serve(folder):
     """`serve(**options)` starts the slow store, by default without delay."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(slow_store.serve(folder, **{"latency_ms": 0} | options))
-
-
-@pytest.fixture(scope="session")
-def real_s3(require):
-    require(shutil.which("weed"), "SeaweedFS (`weed` on PATH; conda-forge has it as seaweedfs)")
-    with seaweed.serve() as store:
-        yield store
 
 
 @dataclass

@@ -35,6 +35,11 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
+    /// Whether any of these arguments is given.
+    pub(crate) fn are_given(&self) -> bool {
+        self.dtype.is_some() || self.nav_shape.is_some() || self.sync_offset != 0
+    }
+
     /// Opens the source as these arguments describe it, or by its content if there are none.
     pub(crate) fn open(&self, options: &OpenOptions, source: &OsString) -> Result<Node> {
         let scan = Scan { nav_shape: self.nav_shape.clone(), sync_offset: self.sync_offset };

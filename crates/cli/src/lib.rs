@@ -11,6 +11,8 @@ mod reduce;
 mod source;
 mod store_report;
 mod terminal;
+mod verify;
+mod zarr;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -57,6 +59,7 @@ enum Command {
     Info(info::Info),
     Read(read::Read),
     Rechunk(rechunk::Rechunk),
+    Verify(verify::Verify),
     Reduce(Box<reduce::Reduce>),
     Completions(completions::Completions),
 }
@@ -119,6 +122,7 @@ impl Command {
             Self::Info(info) => info.run(session),
             Self::Read(read) => read.run(session),
             Self::Rechunk(rechunk) => rechunk.run(session),
+            Self::Verify(verify) => verify.run(session),
             Self::Reduce(reduce) => reduce.run(session),
         }
     }

@@ -8,16 +8,18 @@ use hyperslab::{DEFAULT_MIN_GAP, Location, RechunkOptions, Rechunked, Result, pa
 
 use crate::Session;
 use crate::rechunker_flags::RechunkerFlags;
-use crate::source::HowToOpen;
+use crate::source::{HowToOpen, member};
 use crate::store_report::{show_store, show_stores};
+use crate::zarr::{ZarrFlags, show_zarr};
 
-/// Rewrite with other chunks or another compressor
+/// Rewrite with other chunks or another compressor: a strax store as a strax store, and all else as Zarr
 #[derive(Args)]
 #[command(
     override_usage = "hyperslab rechunk [OPTIONS] <SOURCE>... <DEST>\n       hyperslab rechunk [OPTIONS] <SOURCE>... --in-place",
     after_help = "Examples:
   hyperslab rechunk data/012882-raw_records-z7q2d2ye2t new_data --target-size 20MB
-  hyperslab rechunk 'data/*-peaks-*' --in-place --target-size 200MB --compressor zstd"
+  hyperslab rechunk 'data/*-peaks-*' --in-place --target-size 200MB --compressor zstd
+  hyperslab rechunk sst.nc sst.zarr --chunks time=-1,lat=32,lon=32 --max-memory 512MiB"
 )]
 pub(crate) struct Rechunk {
     /// Sources, then the destination. A folder, a zip archive or a pattern stands for the strax stores in it
@@ -29,7 +31,7 @@ pub(crate) struct Rechunk {
     /// The most uncompressed bytes in a chunk, such as 20MB [default: a strax store keeps its boundaries]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "target_size_mb")]
     target_size: Option<u64>,
-    /// For strax: zstd, lz4, blosc or bz2 [default: the source's]
+    /// zstd, lz4, blosc or bz2; for Zarr also gzip, none, or a level as in zstd:9 [default: a strax store's own, or zstd]
     #[arg(long, value_name = "NAME")]
     compressor: Option<String>,
     /// Cut a strax store only in gaps longer than this
@@ -44,6 +46,8 @@ pub(crate) struct Rechunk {
     /// Print the plan, and write nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    zarr: ZarrFlags,
     #[command(flatten)]
     how: HowToOpen,
     #[command(flatten)]
@@ -83,7 +87,18 @@ impl Rechunk {
             min_gap: self.min_gap,
             overwrite: self.overwrite,
             dry_run: self.dry_run,
+            zarr: self.zarr.options(),
         };
+        if let Some(destination) = destination
+            && (options.asks_for_zarr(Some(destination)) || self.zarr.path.is_some() || self.how.names_frames())
+        {
+            let [source] = sources[..] else {
+                return Err(hyperslab::Error::invalid("Zarr is written from one source; put a pattern in quotes"));
+            };
+            let limited = Session { context: options.open.context.clone(), terminal: session.terminal.clone() };
+            let source = member(self.how.open(&source.into(), &limited)?, self.zarr.path.as_deref())?;
+            return self.show(session, options.rechunk(&source, destination)?);
+        }
         let (mut locations, mut is_many) = (Vec::<Location>::new(), sources.len() > 1);
         for source in sources {
             let source = options.open.locate(source)?;
@@ -96,7 +111,12 @@ impl Rechunk {
             let shown = show_stores(session, &locations, &outcomes, self.dry_run);
             return self.flags.finish(session, &outcomes.iter().flatten().collect::<Vec<_>>(), self.dry_run).and(shown);
         }
-        match options.rechunk_at(&locations[0], destination)? {
+        self.show(session, options.rechunk_at(&locations[0], destination)?)
+    }
+
+    fn show(&self, session: &Session, rechunked: Rechunked) -> Result<()> {
+        match rechunked {
+            Rechunked::Zarr(report) => show_zarr(session, &report, self.dry_run),
             Rechunked::Store(report) => {
                 show_store(session, &report, self.dry_run)?;
                 self.flags.finish(session, &[&report], self.dry_run)

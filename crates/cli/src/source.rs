@@ -37,6 +37,11 @@ impl HowToOpen {
         OpenOptions { context: session.context.clone(), allow_outside: self.allow_outside, ..OpenOptions::default() }
     }
 
+    /// Whether the flags say that the source is frame files.
+    pub(crate) fn names_frames(&self) -> bool {
+        self.frames.are_given()
+    }
+
     pub(crate) fn open(&self, source: &OsString, session: &Session) -> Result<Node> {
         let node = self.frames.open(&self.options(session), source)?;
         if let Node::Array(array) = &node {
@@ -48,10 +53,7 @@ impl HowToOpen {
 
 impl Source {
     pub(crate) fn open(&self, session: &Session) -> Result<Node> {
-        match (self.how.open(&self.source, session)?, self.path.as_deref()) {
-            (root, None | Some("/")) => Ok(root),
-            (root, Some(path)) => root.into_group()?.get(path),
-        }
+        member(self.how.open(&self.source, session)?, self.path.as_deref())
     }
 
     pub(crate) fn options(&self, session: &Session) -> OpenOptions {
@@ -63,6 +65,14 @@ impl Source {
         let members = if output.exists() { OpenOptions::default().matches(&self.source) } else { Vec::new() };
         members.iter().try_for_each(|member| protect(member, output))?;
         protect(self.source.as_ref(), output)
+    }
+}
+
+/// What a path within a source leads to, or the source itself.
+pub(crate) fn member(root: Node, path: Option<&str>) -> Result<Node> {
+    match path {
+        None | Some("/") => Ok(root),
+        Some(path) => root.into_group()?.get(path),
     }
 }
 

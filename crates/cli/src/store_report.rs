@@ -70,7 +70,7 @@ fn changes(report: &StoreReport, is_plan: bool) -> [String; 4] {
     ]
 }
 
-fn aligned<const N: usize>(table: &[[String; N]]) -> impl Iterator<Item = String> {
+pub(crate) fn aligned<const N: usize>(table: &[[String; N]]) -> impl Iterator<Item = String> {
     let widths: [usize; N] = std::array::from_fn(|k| table.iter().map(|row| row[k].chars().count()).max().unwrap_or(0));
     table.iter().map(move |row| {
         let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();

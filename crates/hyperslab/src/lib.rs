@@ -17,6 +17,7 @@ mod field;
 mod frames;
 mod group;
 mod index;
+mod listing;
 mod netcdf;
 mod open;
 mod output;
@@ -25,6 +26,7 @@ mod rechunk;
 mod reduce;
 mod table;
 mod times;
+mod verify;
 mod view;
 mod zarr;
 
@@ -44,12 +46,17 @@ pub use hyperslab_frames::{RawLayout, Scan};
 pub use hyperslab_reduce::{ReduceOptions, Reduction, Statistic, disk, ring, simd_levels};
 pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};
 pub use hyperslab_strax::{Compressor, DEFAULT_MIN_GAP, NewChunk, Report as StoreReport, Span, TimeMode};
+pub use hyperslab_zarr::{
+    ArrayReport as ZarrArrayReport, Chunks, Job as ZarrJob, Plan as ZarrPlan, Report as ZarrReport,
+    Ticket as ZarrTicket, Version as ZarrVersion,
+};
 pub use index::Index;
 pub use open::{OpenOptions, open};
 pub use output::log_stores;
 pub use output::{
     Cell, Colormap, Format, Picture, save_array, save_array_picture, save_picture, save_table, save_values,
 };
-pub use rechunk::{RechunkOptions, Rechunked};
+pub use rechunk::{RechunkOptions, Rechunked, ZarrOptions};
 pub use table::{Decoding, Filter, Limit};
 pub use times::{Clock, Ticks};
+pub use verify::{Subject, Verified, VerifyOptions, verify};

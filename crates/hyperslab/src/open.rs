@@ -56,6 +56,7 @@ impl OpenOptions {
 
     /// Opens what lies at a location.
     pub fn open_location(&self, location: Location) -> Result<Node> {
+        let location = crate::zarr::store_of(location);
         let root = self.context.wait(self.detect(&location)).at(&location)?;
         Ok(Node::root(location, root))
     }

@@ -72,6 +72,7 @@ pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
         ErrorKind::InvalidArgument => "ArgumentError",
         ErrorKind::Corrupt => "CorruptError",
         ErrorKind::Unsupported => "UnsupportedError",
+        ErrorKind::Mismatch => "MismatchError",
         ErrorKind::OutOfMemory => "OutOfMemoryError",
         ErrorKind::Io => "StorageError",
         _ => "Error",

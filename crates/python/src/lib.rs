@@ -13,6 +13,8 @@ mod rechunk;
 mod reduce;
 mod storage;
 mod times;
+mod verify;
+mod zarr;
 
 use std::ffi::OsString;
 
@@ -45,6 +47,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(reduce::ring, module)?)?;
     module.add_function(wrap_pyfunction!(reduce::save_png, module)?)?;
     module.add_function(wrap_pyfunction!(reduce::simd_levels, module)?)?;
+    module.add_function(wrap_pyfunction!(verify::verify, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;
     module.add_function(wrap_pyfunction!(times::ticks_to_nanoseconds, module)?)?;

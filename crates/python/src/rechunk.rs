@@ -10,6 +10,7 @@ use crate::array::Array;
 use crate::call::{OrRaise, call, exception};
 use crate::group::Group;
 use crate::open::Options;
+use crate::zarr::{ZarrKeywords, zarr_report};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -23,6 +24,7 @@ pub(crate) struct Keywords {
     max_memory: Option<u64>,
     overwrite: bool,
     dry_run: bool,
+    zarr: ZarrKeywords,
 }
 
 #[derive(FromPyObject)]
@@ -47,12 +49,13 @@ pub(crate) fn rechunk<'py>(
     keywords: Keywords,
     options: &Options,
 ) -> PyResult<Any<'py>> {
-    let Keywords { target_size, compressor, min_gap, max_memory, overwrite, dry_run } = keywords;
+    let Keywords { target_size, compressor, min_gap, max_memory, overwrite, dry_run, zarr } = keywords;
+    let zarr = zarr.parse().or_raise(py)?;
     let mut open = options.0.clone();
     if let Some(bytes) = max_memory {
         open.context = open.context.with_memory(bytes);
     }
-    let options = RechunkOptions { open, target_size, compressor, min_gap, overwrite, dry_run };
+    let options = RechunkOptions { open, target_size, compressor, min_gap, overwrite, dry_run, zarr };
     let destination = destination.as_deref();
     let of_node = |node: Node| match destination {
         Some(destination) => call(py, || options.rechunk(&node, destination)),
@@ -68,6 +71,9 @@ pub(crate) fn rechunk<'py>(
     };
     let find = |path: &OsString| {
         let location = options.open.locate(path).or_raise(py)?;
+        if options.asks_for_zarr(destination) {
+            return Ok((location, None));
+        }
         call(py, || options.open.stores_in(&location)).map(|stores| (location, stores))
     };
     let rechunked = match source {
@@ -84,6 +90,7 @@ pub(crate) fn rechunk<'py>(
     };
     match rechunked {
         Rechunked::Store(report) => store_report(py, report),
+        Rechunked::Zarr(report) => zarr_report(py, report),
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod format;
 mod read;
+mod write;
 
 pub use format::Version;
-pub use read::{check_consolidated, is_store, open};
+pub use read::{check_consolidated, is_store, is_zarr_group, open};
+pub use write::{ArrayReport, Chunks, Compressor, Job, Member, Plan, Report, Settings, Ticket};

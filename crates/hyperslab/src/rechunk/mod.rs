@@ -1,12 +1,15 @@
 //! Rewriting a source with other chunks. The kind of source decides what is written.
 
+mod arrays;
 mod stores;
 
 use std::ffi::OsStr;
 
+use hyperslab_core::Result;
 use hyperslab_core::storage::Location;
-use hyperslab_core::{Error, Result};
 use hyperslab_strax::{DEFAULT_MIN_GAP, Report};
+
+pub use arrays::ZarrOptions;
 
 use crate::{Node, OpenOptions};
 
@@ -17,7 +20,7 @@ pub struct RechunkOptions {
     pub open: OpenOptions,
     /// The most uncompressed bytes in a chunk. Without it, a strax store keeps its boundaries.
     pub target_size: Option<u64>,
-    /// Without it, a strax store keeps its compressor.
+    /// Without it, a strax store keeps its compressor, and Zarr has zstd.
     pub compressor: Option<String>,
     /// A strax store is cut only in gaps between rows that are longer than this many nanoseconds.
     pub min_gap: u64,
@@ -25,12 +28,14 @@ pub struct RechunkOptions {
     pub overwrite: bool,
     /// Whether to plan, and write nothing.
     pub dry_run: bool,
+    /// For any source but a strax store.
+    pub zarr: ZarrOptions,
 }
 
 impl Default for RechunkOptions {
     fn default() -> Self {
-        let (open, target_size, compressor, overwrite, dry_run) = Default::default();
-        Self { open, target_size, compressor, min_gap: DEFAULT_MIN_GAP, overwrite, dry_run }
+        let (open, target_size, compressor, overwrite, dry_run, zarr) = Default::default();
+        Self { open, target_size, compressor, min_gap: DEFAULT_MIN_GAP, overwrite, dry_run, zarr }
     }
 }
 
@@ -39,20 +44,21 @@ impl Default for RechunkOptions {
 pub enum Rechunked {
     /// A strax store.
     Store(Report),
+    /// A Zarr store.
+    Zarr(hyperslab_zarr::Report),
 }
 
 impl RechunkOptions {
     /// Writes `source` to `destination`, which appears whole or not at all.
     ///
     /// A strax store goes to `destination` if the last part of that is the store's name, and otherwise to a folder of
-    /// that name inside it.
+    /// that name inside it. Any other group or array becomes a Zarr store.
     pub fn rechunk(&self, source: &Node, destination: impl AsRef<OsStr>) -> Result<Rechunked> {
-        let destination = self.open.locate(destination)?;
         match source {
-            Node::Array(array) if let Some(store) = array.store() => {
-                self.copy_store(store, &destination).map(Rechunked::Store)
+            Node::Array(array) if let Some(store) = array.store().filter(|_| self.zarr == ZarrOptions::default()) => {
+                self.copy_store(store, &self.open.locate(destination)?).map(Rechunked::Store)
             }
-            _ => Err(Error::invalid("this is not a whole strax store").at(source.location())),
+            _ => self.write_zarr(source, destination.as_ref()).map(Rechunked::Zarr),
         }
     }
 

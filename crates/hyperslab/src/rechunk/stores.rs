@@ -45,10 +45,20 @@ impl RechunkOptions {
         if let Some(twin) = sources.iter().find(|source| destination.is_some() && !names.insert(source.file_name())) {
             return Err(Error::invalid("another source has the same name, and so the same destination").at(twin));
         }
-        let outcome = |source: &Location| match self.rechunk_at(source, destination) {
-            Ok(Rechunked::Store(report)) => Ok(Ok(report)),
+        let rechunk = |source: &Location| match destination {
+            None => hyperslab_strax::rechunk_in_place(source, &self.store_settings()?),
+            Some(destination) => match &self.open.open_location(source.clone())? {
+                Node::Array(array) if let Some(store) = array.store() => {
+                    self.copy_store(store, &self.open.locate(destination)?)
+                }
+                _ => {
+                    Err(Error::invalid("this is no strax store; other sources are rechunked one at a time").at(source))
+                }
+            },
+        };
+        let outcome = |source: &Location| match rechunk(source) {
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
-            Err(error) => Ok(Err(error)),
+            outcome => Ok(outcome),
         };
         sources.iter().map(outcome).collect()
     }

@@ -52,7 +52,8 @@ impl std::fmt::Debug for Checksum {
 
 impl Codec for Checksum {
     fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
-        let parts = if self.at_start { input.split_first_chunk().map(|(a, b)| (b, a)) } else { input.split_last_chunk() };
+        let parts =
+            if self.at_start { input.split_first_chunk().map(|(a, b)| (b, a)) } else { input.split_last_chunk() };
         let Some((data, _)) = parts.filter(|(data, sum)| (self.sum)(data) == u32::from_le_bytes(**sum)) else {
             return Err(Error::corrupt(format_args!("the {} checksum does not match", self.name)));
         };
@@ -76,7 +77,8 @@ impl Codec for SizedLz4 {
         let (len, stored_len) = (i32::from_le_bytes(*len), c_int::try_from(block.len()).map_err(|_| damaged())?);
         let output = room_for(output, usize::try_from(len).map_err(|_| damaged())?)?;
         // SAFETY: each pointer comes with its slice's length, and the library keeps within both.
-        let found = unsafe { lz4_sys::LZ4_decompress_safe(block.as_ptr().cast(), output.as_mut_ptr().cast(), stored_len, len) };
+        let found =
+            unsafe { lz4_sys::LZ4_decompress_safe(block.as_ptr().cast(), output.as_mut_ptr().cast(), stored_len, len) };
         if found == len { Ok(output.len()) } else { Err(damaged()) }
     }
 }
@@ -89,7 +91,8 @@ impl Encoder for SizedLz4 {
         output.resize(4 + room as usize, 0);
         output[..4].copy_from_slice(&len.to_le_bytes());
         // SAFETY: each pointer comes with its slice's length, and the library keeps within both.
-        let written = unsafe { lz4_sys::LZ4_compress_default(input.as_ptr().cast(), output[4..].as_mut_ptr().cast(), len, room) };
+        let written =
+            unsafe { lz4_sys::LZ4_compress_default(input.as_ptr().cast(), output[4..].as_mut_ptr().cast(), len, room) };
         output.truncate(4 + written.max(0) as usize);
         if written > 0 { Ok(()) } else { Err(too_long()) }
     }

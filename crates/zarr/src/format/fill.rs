@@ -83,7 +83,8 @@ pub(crate) fn to_json(dtype: &DataType, element: &[u8], version: Version) -> Val
         DataType::VarText => String::from_utf8_lossy(element).into(),
         DataType::Bytes(_) => base64(holder.text_in(dtype, element).unwrap_or_default()),
         DataType::Compound { fields, .. } if version == Version::V3 => {
-            let field_value = |dtype: &DataType, offset| to_json(dtype, &element[offset..offset + dtype.size()], version);
+            let field_value =
+                |dtype: &DataType, offset| to_json(dtype, &element[offset..offset + dtype.size()], version);
             fields.iter().map(|field| (field.name.clone(), field_value(&field.dtype, field.offset))).collect()
         }
         DataType::Compound { .. } | DataType::Opaque(_) => base64(element),

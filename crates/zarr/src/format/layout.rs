@@ -127,7 +127,13 @@ impl Layout {
         Self::unsharded(chunk, deltas.chain(later.into_iter().map(Ok)).collect::<Result<_>>()?, dtype, order)
     }
 
-    fn sharded(settings: &Value, shard: Arranged, later: Vec<Arc<dyn Codec>>, dtype: &DataType, fill: &Bytes) -> Result<Self> {
+    fn sharded(
+        settings: &Value,
+        shard: Arranged,
+        later: Vec<Arc<dyn Codec>>,
+        dtype: &DataType,
+        fill: &Bytes,
+    ) -> Result<Self> {
         let (sharding, chunk) = Sharding::new(settings, &shard)?;
         let mut inner = Self::from_v3(settings, chunk, dtype, fill)?;
         if inner.sharding.is_some() {

@@ -49,7 +49,8 @@ impl Document {
             Some("group") => false,
             _ => return Err(bad("node_type", &fields["node_type"])),
         };
-        let is_needed = |(name, value): &(&String, &Value)| !V3_FIELDS.contains(&&***name) && value["must_understand"] != false;
+        let is_needed =
+            |(name, value): &(&String, &Value)| !V3_FIELDS.contains(&&***name) && value["must_understand"] != false;
         if let Some((name, _)) = fields.as_object().and_then(|fields| fields.iter().find(is_needed)) {
             return Err(Error::unsupported(format_args!("the metadata field {name:?}")));
         }

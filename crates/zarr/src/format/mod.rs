@@ -10,6 +10,8 @@ pub(crate) mod layout;
 pub(crate) mod metadata;
 pub(crate) mod shard;
 
+use hyperslab_core::{Error, Result};
+
 pub(crate) const V3_NODE: &str = "zarr.json";
 pub(crate) const V2_ARRAY: &str = ".zarray";
 pub(crate) const V2_GROUP: &str = ".zgroup";
@@ -26,6 +28,17 @@ pub enum Version {
     /// `zarr.json`.
     #[default]
     V3 = 3,
+}
+
+impl Version {
+    /// Parses `2` or `3`.
+    pub fn parse(text: &str) -> Result<Self> {
+        match text.trim() {
+            "2" => Ok(Self::V2),
+            "3" => Ok(Self::V3),
+            _ => Err(Error::invalid(format_args!("the Zarr format is 2 or 3, not {text}"))),
+        }
+    }
 }
 
 /// The key of `name` in the node at `path`. The root's path is empty.

@@ -111,7 +111,8 @@ impl Codec for WholeShard {
         let Layout { chunk, codecs, conversion, sharding: Some(sharding) } = &self.layout else {
             return Err(Error::internal("a shard without an index"));
         };
-        let (item_size, bytes) = (self.fill.len(), |range: Range<u64>| &input[range.start as usize..range.end as usize]);
+        let (item_size, bytes) =
+            (self.fill.len(), |range: Range<u64>| &input[range.start as usize..range.end as usize]);
         let chunk_len = chunk.count() * item_size as u64;
         let output = room_for(output, (chunk_len * sharding.grid.count()) as usize)?;
         let index = sharding.index(bytes(sharding.index_range(input.len() as u64)?), input.len() as u64)?;
@@ -125,7 +126,10 @@ impl Codec for WholeShard {
                 }
                 None => (&self.fill[..], &Default::default(), 0),
             };
-            let axis = |(len, stride): (&u64, u64)| Axis { from: Indices::even(0, stride as i64, *len), to: Indices::range(0..*len) };
+            let axis = |(len, stride): (&u64, u64)| Axis {
+                from: Indices::even(0, stride as i64, *len),
+                to: Indices::range(0..*len),
+            };
             let axes: Vec<Axis> = chunk.shape.iter().zip(chunk.strides(step)).map(axis).collect();
             let corner: u64 = (0..place.len()).map(|k| place[k] * chunk.shape[k] * strides[k]).sum();
             let block = Block { request: 0, bytes, offset: 0, axes: &axes, conversion, item_size, shuffled: false };

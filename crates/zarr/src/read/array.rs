@@ -58,7 +58,8 @@ impl ZarrArray {
         let name = if self.version == Version::V2 { crate::format::V2_ARRAY } else { crate::format::V3_NODE };
         let fields = documents::read_json(&self.folder, name).await?;
         let now = fields.map(|fields| ArrayMetadata::parse(&Document::new(self.version, true, fields, ().into())?));
-        let is_no_shorter = |now: &ArrayMetadata| now.info.shape.iter().flatten().zip(self.shape()).all(|(a, b)| a >= b);
+        let is_no_shorter =
+            |now: &ArrayMetadata| now.info.shape.iter().flatten().zip(self.shape()).all(|(a, b)| a >= b);
         if now.and_then(Result::ok).is_some_and(|now| now.is_stored_like(&self.metadata) && is_no_shorter(&now)) {
             return Ok(());
         }
@@ -122,7 +123,13 @@ impl ZarrArray {
         let decoded_len = layout.chunk.count() * dtype.size() as u64;
         let piece = |Found { origin, shape, stored }| {
             let Some((object, range)) = stored else {
-                return Ok(selection.piece((&origin, shape), &repeated, Source::Memory(fill.clone()), 0, Conversion::None));
+                return Ok(selection.piece(
+                    (&origin, shape),
+                    &repeated,
+                    Source::Memory(fill.clone()),
+                    0,
+                    Conversion::None,
+                ));
             };
             let (source, offset) = match range.end - range.start {
                 _ if !layout.codecs.is_empty() => {

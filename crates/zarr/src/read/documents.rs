@@ -49,7 +49,10 @@ pub(super) async fn read(folder: &Location, version: Version) -> Result<Option<D
 }
 
 /// The document of a store's root, with the copies of all others if they are wanted and it has them.
-pub(super) async fn read_root(folder: &Location, with_copies: bool) -> Result<Option<(Document, Option<Consolidated>)>> {
+pub(super) async fn read_root(
+    folder: &Location,
+    with_copies: bool,
+) -> Result<Option<(Document, Option<Consolidated>)>> {
     let copies = async { if with_copies { read_json(folder, V2_CONSOLIDATED).await } else { Ok(None) } };
     match join(join(read(folder, Version::V3), read(folder, Version::V2)), copies).await {
         ((Ok(Some(mut root)), _), _) => {

@@ -16,7 +16,12 @@ const PAGE: u64 = 1000;
 
 /// The file of each key below `folder`, or `None` where there is none. `file_len` is the most that one may hold, and
 /// `siblings` the most that one subfolder may.
-pub(super) async fn open_all(folder: &Location, keys: &[String], file_len: u64, siblings: u64) -> Result<Vec<Option<Object>>> {
+pub(super) async fn open_all(
+    folder: &Location,
+    keys: &[String],
+    file_len: u64,
+    siblings: u64,
+) -> Result<Vec<Option<Object>>> {
     // Opening a file on a server brings its start. That saves a round trip if it stays in the cache until it is
     // decoded, and doubles the traffic if not. A listing tells as much about a thousand files, and brings no data.
     let brought = file_len.min(Object::HEAD_LEN).saturating_mul(keys.len() as u64);

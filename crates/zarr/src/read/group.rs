@@ -38,6 +38,11 @@ pub async fn open(folder: &Location) -> Result<Option<Node>> {
     Arc::new(store).node(String::new(), &root).map(Some)
 }
 
+/// Whether a group is one that [`open`] gave, or lies below one.
+pub fn is_zarr_group(group: &dyn GroupNode) -> bool {
+    (group as &dyn std::any::Any).is::<ZarrGroup>()
+}
+
 /// Fails if the folder has consolidated metadata by which a reader would get other values than its files hold.
 pub async fn check_consolidated(folder: &Location) -> Result<()> {
     let Some((root, Some(copies))) = documents::read_root(folder, true).await? else { return Ok(()) };
@@ -98,7 +103,8 @@ impl ZarrGroup {
             let document = self.store.document(&key(&self.path, &name)).await;
             document.transpose().map(|_| name)
         };
-        let mut names: Vec<_> = join_all(folders.map(|entry| entry.name).map(if_member)).await.into_iter().flatten().collect();
+        let mut names: Vec<_> =
+            join_all(folders.map(|entry| entry.name).map(if_member)).await.into_iter().flatten().collect();
         names.sort();
         Ok(names)
     }

@@ -8,4 +8,4 @@ mod text;
 
 pub(crate) use array::ZarrArray;
 pub use documents::is_store;
-pub use group::{check_consolidated, open};
+pub use group::{check_consolidated, is_zarr_group, open};

@@ -43,7 +43,8 @@ pub(super) async fn resolve(array: &ZarrArray, mut slots: Buffer, shape: Vec<u64
         wanted.entry(origin.collect()).or_default().push((n, chunk.position(&point)));
     }
     let reads: Vec<_> = wanted.into_iter().map(|(origin, wanted)| read_chunk(array, origin, wanted).boxed()).collect();
-    let (texts, unchanged) = join(stream::iter(reads).buffered(CHUNKS_AT_ONCE).try_concat(), array.check_unchanged()).await;
+    let (texts, unchanged) =
+        join(stream::iter(reads).buffered(CHUNKS_AT_ONCE).try_concat(), array.check_unchanged()).await;
     let mut heap = Vec::new();
     for (n, text) in unchanged.and(texts)? {
         slots.as_chunks_mut().0[n] = (heap.len() as u64).to_ne_bytes();

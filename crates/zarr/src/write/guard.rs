@@ -1,0 +1,132 @@
+//! What must be true of a destination before anything there is changed.
+
+use std::collections::HashMap;
+
+use futures::future::{join_all, try_join_all};
+use hyperslab_core::commit::resolve;
+use hyperslab_core::storage::Location;
+use hyperslab_core::{Error, ErrorKind, Result};
+
+use super::{JOB_FOLDER, Plan, journal};
+use crate::format::{ROOT_FILES, V2_ATTRIBUTES, key};
+use crate::is_store;
+
+/// Files that file browsers leave in any folder.
+const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "desktop.ini"];
+
+/// What lies at a destination that may be written to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occupant {
+    /// Nothing, or what an interrupted run left in an object store.
+    Nothing,
+    /// A store that is to be replaced.
+    Store,
+}
+
+fn taken(cause: impl std::fmt::Display, destination: &Location) -> Error {
+    Error::new(ErrorKind::AlreadyExists, cause).at(destination)
+}
+
+fn overlap(destination: &Location) -> Error {
+    Error::invalid("the destination is the source, holds it or lies within it; name another").at(destination)
+}
+
+/// The path of every file below a subfolder of `root`, which may be absent.
+pub(super) fn files_below(root: &Location, folder: &str) -> Result<Vec<String>> {
+    let list = async |path: String| match root.child(&path)?.list().await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok((path, Vec::new())),
+        entries => entries.map(|entries| (path, entries)),
+    };
+    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    while !folders.is_empty() {
+        root.context().check_interrupt()?;
+        let some = folders.split_off(folders.len().saturating_sub(256));
+        for (path, entries) in root.context().wait(try_join_all(some.into_iter().map(list)))? {
+            for entry in entries {
+                let is_link = entry.location.local_path().is_some_and(std::path::Path::is_symlink);
+                if entry.is_folder && !is_link { &mut folders } else { &mut files }.push(key(&path, &entry.name));
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// Whether a store could have a file at this path.
+fn belongs_in_store(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let mut parts = name.strip_prefix("c.").unwrap_or(name).split('.');
+    let is_chunk = name == "c" || parts.all(|part| part.parse::<u64>().is_ok());
+    is_chunk || [&ROOT_FILES[..], &[V2_ATTRIBUTES], &LITTER].concat().contains(&name) || is_in_job_folder(path)
+}
+
+pub(super) fn is_in_job_folder(path: &str) -> bool {
+    path.split('/').next() == Some(JOB_FOLDER)
+}
+
+impl Plan {
+    /// Fails if the destination may not be written to. Changes nothing.
+    pub fn check_destination(&self, overwrite: bool) -> Result<()> {
+        self.occupant(overwrite).map(drop)
+    }
+
+    pub(super) fn occupant(&self, overwrite: bool) -> Result<Occupant> {
+        let (destination, context) = (&self.destination, self.destination.context());
+        self.check_apart()?;
+        match context.wait(destination.open_unless_folder()) {
+            Ok(Some(_)) => return Err(taken("a file of this name exists", destination)),
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+        let names: Vec<String> = match context.wait(destination.list()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                return Err(Error::unsupported("writing to this kind of address; use a path or s3://").at(destination));
+            }
+            entries => entries?.into_iter().map(|entry| entry.name).collect(),
+        };
+        let has_any = |wanted: &[&str]| names.iter().any(|name| wanted.contains(&&**name));
+        let occupant = match (has_any(&ROOT_FILES), overwrite) {
+            _ if names.is_empty() => return Ok(Occupant::Nothing),
+            (true, true) => Occupant::Store,
+            (true, false) => return Err(taken("it exists already; ask to overwrite it, or name another", destination)),
+            _ if destination.local_path().is_none() && has_any(&[JOB_FOLDER]) => Occupant::Nothing,
+            _ => return Err(taken("it exists and is no Zarr store, so it is never overwritten", destination)),
+        };
+        match files_below(destination, "")?.iter().find(|path| !belongs_in_store(path)) {
+            Some(path) => Err(taken(format!("it holds {path:?}, which is no part of a Zarr store"), destination)),
+            None => Ok(occupant),
+        }
+    }
+
+    /// A folder of frame files may get a subfolder, but a store may not.
+    fn check_apart(&self) -> Result<()> {
+        let parts = |location: &Location| match location.local_path() {
+            Some(path) => resolve(path),
+            None => Ok(location.to_string().into()),
+        };
+        let (source, destination) = (parts(&self.source)?, parts(&self.destination)?);
+        let is_store = || self.source.context().wait(async { Ok(is_store(&self.source).await) });
+        if source.starts_with(&destination) || (destination.starts_with(&source) && is_store()?) {
+            return Err(overlap(&self.destination));
+        }
+        Ok(())
+    }
+
+    /// A bucket can also be read over HTTP or through a mount, so names do not tell whether two places overlap. This
+    /// looks for the destination's job file, which holds `token`, above and below the source.
+    pub(super) fn check_unseen_from_source(&self, token: &str) -> Result<()> {
+        let shown = self.destination.to_string();
+        let depth = shown.matches('/').count();
+        let above = std::iter::successors(Some(self.source.clone()), Location::parent).take(depth);
+        let below = shown.match_indices('/').filter_map(|(at, _)| self.source.child(&shown[at + 1..]).ok());
+        let holds_token = async |folder: Location| journal::read_text(folder.child(&journal::job_file())?).await;
+        let texts = self.source.context().wait(async { Ok(join_all(above.chain(below).map(holds_token)).await) })?;
+        if texts.iter().flatten().any(|text| text == token) { Err(overlap(&self.destination)) } else { Ok(()) }
+    }
+
+    /// Two paths in the store that are one to a file system that ignores case.
+    pub(super) fn twins(&self) -> Option<(&str, &str)> {
+        let mut seen = HashMap::new();
+        self.documents.iter().find_map(|(path, _)| Some((seen.insert(path.to_lowercase(), &**path)?, &**path)))
+    }
+}
