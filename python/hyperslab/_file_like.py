@@ -3,7 +3,6 @@
 import io
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeGuard
@@ -14,8 +13,9 @@ from ._errors import ArgumentError, StorageError, foreign_errors
 # Each read of a remote fsspec file waits for a server.
 _FSSPEC_THREADS = 16
 
-# By the id of the file, so that sources that share a file object take turns at its position.
-_locks: weakref.WeakValueDictionary[int, threading.Lock] = weakref.WeakValueDictionary()
+# Sources that share a file object take turns at its position. Files share this many locks in each process.
+_LOCKS = 1021
+_locks: dict[tuple[int, int], threading.Lock] = {}
 
 
 class FileLike(Protocol):
@@ -44,8 +44,7 @@ def ranges_of(file: Any) -> Ranges:
     name = _native.without_secrets(next((n for n in names if isinstance(n, str)), f"<{type(file).__name__}>"))
     if isinstance(file, io.TextIOBase):
         raise ArgumentError(f"{name}: the file is open as text; open it with mode 'rb'")
-    lock = _locks.setdefault(id(file), threading.Lock())
-    with lock, foreign_errors(f"{name}: the file object"):
+    with _lock_of(file), foreign_errors(f"{name}: the file object"):
         position = file.tell()
         file.seek(0, os.SEEK_END)
         size = file.tell()
@@ -55,7 +54,7 @@ def ranges_of(file: Any) -> Ranges:
             return Ranges(name, size, _FSSPEC_THREADS, partial(_read_exactly, file._fetch_range))
         if hasattr(os, "pread") and type(file.raw if type(file) is io.BufferedReader else file) is io.FileIO:
             return Ranges(name, size, 1, partial(_read_exactly, partial(_by_offset, file, _version(file))))
-    return Ranges(name, size, 1, partial(_read_exactly, partial(_by_seeking, file, lock)))
+    return Ranges(name, size, 1, partial(_read_exactly, partial(_by_seeking, file, os.getpid())))
 
 
 def _read_exactly(read: Callable[[int, int], bytes], start: int, stop: int) -> bytes:
@@ -83,10 +82,24 @@ def _version(file: Any) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _by_seeking(file: FileLike, lock: threading.Lock, start: int, stop: int) -> bytes:
-    with lock:
+def _by_seeking(file: FileLike, opener: int, start: int, stop: int) -> bytes:
+    if os.getpid() != opener and _has_descriptor(file):
+        raise StorageError("after fork, processes share this file object's position; open the file again")
+    with _lock_of(file):
         file.seek(start)
         part = bytes(file.read(stop - start))
         if file.tell() != start + len(part):
             raise StorageError("something else moved the file object's position during a read")
         return part
+
+
+def _lock_of(file: FileLike) -> threading.Lock:
+    return _locks.setdefault((os.getpid(), id(file) % _LOCKS), threading.Lock())
+
+
+def _has_descriptor(file: Any) -> bool:
+    try:
+        file.fileno()
+    except (AttributeError, OSError):
+        return False
+    return True

@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import multiprocessing
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
@@ -61,6 +63,22 @@ def test_threads_share_one_file_object(sample):
     with ThreadPoolExecutor(8) as pool:
         for values in pool.map(lambda _: hs.open(file)["x"][:], range(8)):
             np.testing.assert_array_equal(values, sample.values)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_does_not_seek_a_descriptor_that_it_shares(folder, sample):
+    def in_child():
+        assert by_offset[-1] == in_memory[-1] == sample.values[-1]
+        with pytest.raises(hs.StorageError, match="after fork"):
+            by_seeking[-1]
+
+    with (folder / sample.key).open("rb") as file:
+        by_offset, by_seeking, in_memory = (hs.open(f)["x"] for f in (file, Proxy(file), io.BytesIO(sample.content)))
+        child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+        child.start()
+        child.join(30)
+    assert child.exitcode == 0
 
 
 def test_it_pickles_if_the_file_does(sample):

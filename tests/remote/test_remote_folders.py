@@ -46,6 +46,25 @@ def test_files_are_fetched_side_by_side(serve, frames):
     assert (store.stats()["requests"], store.stats()["chain"]) == (30, 1)
 
 
+def test_a_list_of_urls_asks_for_credentials_once(serve, frames):
+    store, calls = serve(), []
+    options = {"endpoint_url": store.url, "credentials": lambda: calls.append(1) or {"key": "a", "secret": "b"}}
+    hs.open_raw([f"s3://bucket/my scan+/frame_{n}.raw" for n in range(30)], storage_options=options, **LAYOUT)
+    assert calls == [1]
+
+
+def test_opening_many_files_does_not_download_them(serve, folder):
+    store, before = serve(latency_ms=100), hs.configure()["max_memory"]
+    (folder / "bucket/long.raw").write_bytes(bytes(1 << 20))
+    hs.configure(max_memory="64MiB")
+    try:
+        hs.open_raw([store.http("bucket/long.raw")] * 100, "u1", (1024, 1024))
+    finally:
+        hs.configure(max_memory=before)
+    assert store.stats()["requests"] == 100
+    assert store.stats()["bytes"] < 10 << 20
+
+
 def test_a_prefix_that_is_absent(serve):
     options = serve().storage_options
     with pytest.raises(FileNotFoundError, match="s3://bucket/nothing"):

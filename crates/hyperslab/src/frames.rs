@@ -98,10 +98,6 @@ impl OpenOptions {
         };
         Node::root(location, root).into_array()
     }
-
-    fn locate_all(&self, sources: &[OsString]) -> Result<Vec<Location>> {
-        sources.iter().map(|source| self.locate(source)).collect()
-    }
 }
 
 /// The scan at an address that failed to open as a file: a pattern, or a prefix in an object store.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hyperslab_core::storage::{Location, Object};
 use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt, did_you_mean, model};
 
+use hyperslab_remote::Locator;
 use hyperslab_strax::{Archive, Store, is_store_name};
 
 use crate::frames::open_absent;
@@ -44,13 +45,22 @@ impl OpenOptions {
 
     /// The place that a path or a URL names. Nothing is read.
     pub fn locate(&self, source: impl AsRef<OsStr>) -> Result<Location> {
-        let source = source.as_ref();
+        self.locate_through(&mut Locator::new(&self.storage, &self.context), source.as_ref())
+    }
+
+    /// The places that many paths or URLs name. Those on one server share their credentials and connections.
+    pub(crate) fn locate_all(&self, sources: &[impl AsRef<OsStr>]) -> Result<Vec<Location>> {
+        let mut remote = Locator::new(&self.storage, &self.context);
+        sources.iter().map(|source| self.locate_through(&mut remote, source.as_ref())).collect()
+    }
+
+    fn locate_through(&self, remote: &mut Locator<'_>, source: &OsStr) -> Result<Location> {
         let is_scheme = |text: &str| text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
         let url = source.to_str().and_then(|text| text.split_once("://")).filter(|(scheme, _)| is_scheme(scheme));
         match url.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
             None => Location::local(source, &self.context),
             Some((scheme, rest)) if scheme == "file" => Location::local(file_url_path(rest), &self.context),
-            Some(_) => hyperslab_remote::locate(&source.to_string_lossy(), &self.storage, &self.context),
+            Some(_) => remote.locate(&source.to_string_lossy()),
         }
     }
 

@@ -106,7 +106,7 @@ impl Session {
         let network = Network::get()?;
         let own = self.permits.get_or_init(|| Semaphore::new(self.connections)).acquire().await;
         let permits = [own.map_err(Error::internal)?, network.permits.acquire().await.map_err(Error::internal)?];
-        let (failures, stalls, since, upload_time) = (0, 0, Instant::now(), Duration::ZERO);
+        let (failures, stalls, since, upload_time) = Default::default();
         Ok(Exchange { session: self, network, context, _permits: permits, failures, stalls, since, upload_time })
     }
 }
@@ -116,9 +116,9 @@ pub(crate) struct Exchange<'a> {
     network: &'static Network,
     context: &'a Context,
     _permits: [SemaphorePermit<'a>; 2],
-    /// Failures since the last progress, and when that was.
+    /// Failures since the last progress, and when the first of them was.
     failures: u32,
-    since: Instant,
+    since: Option<Instant>,
     stalls: u32,
     upload_time: Duration,
 }
@@ -163,12 +163,13 @@ impl Exchange<'_> {
 
     /// Tells that bytes arrived. The count of tries stands.
     pub fn extend_deadline(&mut self) {
-        self.since = Instant::now();
+        self.since = None;
     }
 
     /// Pauses before the next try, or gives up.
     pub async fn recover(&mut self, failure: Failure) -> Result<()> {
         self.failures += 1;
+        let since = *self.since.get_or_insert_with(Instant::now);
         let backoff = (FIRST_PAUSE * (1 << (self.failures - 1))).min(LONGEST_PAUSE);
         let backoff = backoff.mul_f64(0.5 + f64::from(RandomState::new().hash_one(()) as u8) / 512.0);
         let (cause, pause, most_tries) = match failure {
@@ -182,7 +183,7 @@ impl Exchange<'_> {
             }
         };
         if self.failures >= most_tries || pause >= self.time_left() {
-            let (tries, seconds) = (self.failures, self.since.elapsed().as_secs_f64());
+            let (tries, seconds) = (self.failures, since.elapsed().as_secs_f64());
             return Err(Error::new(
                 ErrorKind::Io,
                 format_args!("{cause} (gave up at try {tries}, after {seconds:.1} s)"),
@@ -197,6 +198,7 @@ impl Exchange<'_> {
     }
 
     fn time_left(&self) -> Duration {
-        self.session.timeout.saturating_add(self.upload_time * 16).saturating_sub(self.since.elapsed())
+        let spent = self.since.map_or(Duration::ZERO, |since| since.elapsed());
+        self.session.timeout.saturating_add(self.upload_time * 16).saturating_sub(spent)
     }
 }

@@ -5,6 +5,7 @@
 //! authorised.
 
 mod exchange;
+mod heads;
 mod http;
 mod network;
 mod object;
@@ -20,13 +21,33 @@ pub use options::{Keys, Renew, Secret, StorageOptions, Trust};
 
 /// The address that an `s3://`, `http://` or `https://` URL names. No request is made yet.
 pub fn locate(url: &str, options: &StorageOptions, context: &Context) -> Result<Location> {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let place = match scheme.to_ascii_lowercase().as_str() {
-        "s3" | "s3a" => s3::place(rest, options),
-        "http" | "https" => http::place(url, options),
-        _ => Err(Error::unsupported("this kind of URL; use s3://, http://, https:// or a file-like object")),
-    };
-    Ok(Location::new(place.at(without_secrets(url))?, context))
+    Locator::new(options, context).locate(url)
+}
+
+/// Like [`locate`], for many URLs. Those in one bucket or on one site share their credentials and their connections.
+pub struct Locator<'a> {
+    options: &'a StorageOptions,
+    context: &'a Context,
+    buckets: s3::Buckets,
+    sites: http::Sites,
+}
+
+impl<'a> Locator<'a> {
+    /// One that has seen no URL yet.
+    pub fn new(options: &'a StorageOptions, context: &'a Context) -> Self {
+        Self { options, context, buckets: s3::Buckets::default(), sites: http::Sites::default() }
+    }
+
+    /// See [`locate`].
+    pub fn locate(&mut self, url: &str) -> Result<Location> {
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let place = match scheme.to_ascii_lowercase().as_str() {
+            "s3" | "s3a" => self.buckets.place(rest, self.options),
+            "http" | "https" => self.sites.place(url, self.options),
+            _ => Err(Error::unsupported("this kind of URL; use s3://, http://, https:// or a file-like object")),
+        };
+        Ok(Location::new(place.at(without_secrets(url))?, self.context))
+    }
 }
 
 /// A URL as it may be shown: without user name, password and query. It need not be well formed.

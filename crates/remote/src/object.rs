@@ -12,6 +12,7 @@ use reqwest::header::{CONTENT_RANGE, ETAG, HeaderMap, IF_MATCH, LAST_MODIFIED, R
 use reqwest::{Response, StatusCode};
 
 use crate::exchange::{Exchange, Failure, Session, Try};
+use crate::heads::Opening;
 use crate::network::spawn;
 use crate::refusal::{header, header_value, replaced};
 use crate::spool;
@@ -65,31 +66,35 @@ fn bare_tag(etag: &str) -> &str {
 
 /// Opens the present version with one request, which also brings its first bytes. A folder gives `None`.
 pub(crate) fn open(resource: Arc<dyn Resource>, context: &Context) -> BoxFuture<'static, Result<Option<Object>>> {
-    let context = context.clone();
+    let (context, mut opening) = (context.clone(), Opening::new());
     spawn(async move {
         let mut exchange = resource.session().begin(&context).await?;
-        loop {
-            match try_to_open(&resource, &mut exchange, &context).await {
-                Ok(object) => return Ok(object),
+        let head_len = opening.claim(&context);
+        let object = loop {
+            match try_to_open(&resource, head_len, &mut exchange, &context).await {
+                Ok(object) => break object,
                 Err(failure) => exchange.recover(failure).await?,
             }
-        }
+        };
+        opening.keep(object.as_ref().map_or(0, Object::len));
+        Ok(object)
     })
 }
 
 async fn try_to_open(
     resource: &Arc<dyn Resource>,
+    head_len: u64,
     exchange: &mut Exchange<'_>,
     context: &Context,
 ) -> Try<Option<Object>> {
-    let response = resource.get(exchange, range_headers(&(0..Object::HEAD_LEN), None)?).await?;
+    let response = resource.get(exchange, range_headers(&(0..head_len), None)?).await?;
     if resource.is_folder(&response) {
         return Ok(None);
     }
     let len = match (response.status(), response.content_length()) {
         (StatusCode::RANGE_NOT_SATISFIABLE, _) => 0,
         (StatusCode::PARTIAL_CONTENT, _) => content_range(&response)?.1,
-        (_, Some(len)) if len <= Object::HEAD_LEN => len,
+        (_, Some(len)) if len <= head_len => len,
         _ => {
             let (len, disk) = spool::download(exchange, response).await?;
             return Ok(Some(Object::new(resource.to_string(), len, Backend::Disk(disk), context)));
@@ -97,7 +102,7 @@ async fn try_to_open(
     };
     let version = Version::of(&response, len);
     let began = Instant::now();
-    let mut head = Download::new(&version, 0..len.min(Object::HEAD_LEN));
+    let mut head = Download::new(&version, 0..len.min(head_len));
     if len > 0
         && let Err(failure) = head.take(exchange, response).await
     {

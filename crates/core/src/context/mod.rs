@@ -92,7 +92,7 @@ impl Context {
     }
 
     /// The share of the budget that is set aside for the cache.
-    pub(crate) fn cache_capacity(&self) -> u64 {
+    pub fn cache_capacity(&self) -> u64 {
         self.memory() / 8
     }
 

@@ -120,7 +120,7 @@ pub(super) fn plan(
 fn server_limits(context: &Context, link: Link, bytes: u64) -> Limits {
     let longest = link.bytes_per_round_trip.min(context.memory() / 16);
     let len = (bytes / link.connections.max(1) as u64).max(link.bytes_per_round_trip / 8).min(longest).max(64 << 10);
-    Limits { len, gap: link.bytes_per_round_trip / 64 }
+    Limits { len, gap: link.bytes_per_round_trip / link.connections.clamp(16, 64) as u64 }
 }
 
 fn use_cached_chunks(context: &Context, items: &mut [Item]) {

@@ -37,7 +37,7 @@ impl Object {
         let mut cache = self.context().cache();
         for block in blocks_of(self, &(0..head.len() as u64)).filter(|block| block.end <= head.len() as u64) {
             let bytes = head.slice(block.start as usize..block.end as usize);
-            keep(self, &mut cache, &block, ready(Ok(bytes)).boxed());
+            drop(keep(self, &mut cache, &block, ready(Ok(bytes)).boxed()));
         }
     }
 

@@ -26,8 +26,7 @@ pub(super) struct Access {
 }
 
 impl Access {
-    /// Takes the user name and password out of `url`.
-    pub fn new(url: &mut Url, options: &StorageOptions) -> Result<Self> {
+    pub fn new(url: &Url, options: &StorageOptions) -> Result<Self> {
         let mut headers = HeaderMap::new();
         let is_presigned = is_presigned(url);
         let from_environment = variable("HYPERSLAB_BEARER_TOKEN")
@@ -39,13 +38,11 @@ impl Access {
         if !url.username().is_empty() || url.password().is_some() {
             let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
             headers.insert(AUTHORIZATION, basic(&decoded(url.username()), &decoded(url.password().unwrap_or("")))?);
-            let _ = (url.set_username(""), url.set_password(None));
         }
         for (name, value) in &options.headers {
             let name = HeaderName::try_from(name).map_err(|_| Error::invalid("a header's name is not valid"))?;
             headers.insert(&name, header_value(value.expose(), name.as_str())?);
         }
-        url.set_fragment(None);
         let netrc = Netrc::get_file().map_or(Some(Netrc::default()), |path| Netrc::from_file(&path).ok());
         Ok(Self { origin: origin(url), headers, netrc, cookies: PerProcess::new() })
     }
@@ -93,7 +90,7 @@ fn basic(user: &str, password: &str) -> Result<HeaderValue> {
 }
 
 /// S3 refuses a presigned request that has an `Authorization` header too.
-fn is_presigned(url: &Url) -> bool {
+pub(super) fn is_presigned(url: &Url) -> bool {
     url.query_pairs().any(|(name, _)| name == "X-Amz-Signature" || name == "Signature")
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 
+use std::collections::{HashMap, hash_map};
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use reqwest::header::{HeaderMap, LOCATION};
 use reqwest::{Method, Request, Response, Url};
 use tokio::sync::Mutex;
 
-use self::access::Access;
+use self::access::{Access, is_presigned};
 use crate::StorageOptions;
 use crate::exchange::{Exchange, Session, Try};
 use crate::object::{self, Resource, is_content};
@@ -41,11 +42,25 @@ struct WebFile {
     target: PerProcess<Mutex<Option<Url>>>,
 }
 
-pub(crate) fn place(url: &str, options: &StorageOptions) -> Result<Arc<dyn Place>> {
-    let mut url = Url::parse(url).map_err(|error| Error::invalid(format_args!("not a valid URL: {error}")))?;
-    let access = Access::new(&mut url, options)?;
-    let session = Session::new(options, options.trust.clone(), CONNECTIONS);
-    Ok(Arc::new(WebPlace { site: Arc::new(Site { session, access }), url }))
+/// By all that their [`Access`] depends on: the origin, the login in the URL, and whether the URL is presigned.
+#[derive(Default)]
+pub(crate) struct Sites(HashMap<(String, bool), Arc<Site>>);
+
+impl Sites {
+    pub fn place(&mut self, url: &str, options: &StorageOptions) -> Result<Arc<dyn Place>> {
+        let mut url = Url::parse(url).map_err(|error| Error::invalid(format_args!("not a valid URL: {error}")))?;
+        let site = match self.0.entry((format!("{}://{}", url.scheme(), url.authority()), is_presigned(&url))) {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(new) => {
+                let session = Session::new(options, options.trust.clone(), CONNECTIONS);
+                new.insert(Arc::new(Site { session, access: Access::new(&url, options)? }))
+            }
+        };
+        // The login is the site's now. Neither call can fail for a URL that has a host.
+        let _ = (url.set_username(""), url.set_password(None));
+        url.set_fragment(None);
+        Ok(Arc::new(WebPlace { site: site.clone(), url }))
+    }
 }
 
 impl WebPlace {

@@ -7,6 +7,7 @@ mod list;
 mod profile;
 mod sign;
 
+use std::collections::{HashMap, hash_map};
 use std::fmt;
 use std::sync::Arc;
 
@@ -35,10 +36,20 @@ struct S3Place {
     version: Option<Version>,
 }
 
-/// `address` is `bucket/key`, in which nothing is escaped.
-pub(crate) fn place(address: &str, options: &StorageOptions) -> Result<Arc<dyn Place>> {
-    let (bucket, key) = address.split_once('/').unwrap_or((address, ""));
-    Ok(Arc::new(S3Place { bucket: Arc::new(Bucket::new(bucket, options)?), key: key.to_owned(), version: None }))
+/// By name.
+#[derive(Default)]
+pub(crate) struct Buckets(HashMap<String, Arc<Bucket>>);
+
+impl Buckets {
+    /// `address` is `bucket/key`, in which nothing is escaped.
+    pub fn place(&mut self, address: &str, options: &StorageOptions) -> Result<Arc<dyn Place>> {
+        let (name, key) = address.split_once('/').unwrap_or((address, ""));
+        let bucket = match self.0.entry(name.to_owned()) {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(new) => new.insert(Arc::new(Bucket::new(name, options)?)),
+        };
+        Ok(Arc::new(S3Place { bucket: bucket.clone(), key: key.to_owned(), version: None }))
+    }
 }
 
 impl S3Place {
