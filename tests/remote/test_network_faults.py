@@ -65,6 +65,15 @@ def test_tries_end_at_the_deadline(serve, sample, faults, cause):
         opened(serve(**faults), sample.key, timeout=0.4)
 
 
+@pytest.mark.parametrize("look_up", [lambda file: file.read(PATHS), lambda file: list(file.walk())])
+def test_an_outage_during_a_look_up_is_one_error(stand_in, folder, granule, look_up):
+    content = (folder / granule).read_bytes()
+    server = stand_in(lambda r: r.content(content) if len(server.requests) == 1 else r.refusal(503, "SlowDown"))
+    with pytest.raises(hs.StorageError, match="gave up"):
+        look_up(hs.open(f"{server.url}/a.h5", storage_options={"timeout": 0.3}))
+    assert len(server.requests) < 100
+
+
 def test_a_closed_port():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

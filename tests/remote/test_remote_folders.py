@@ -73,6 +73,7 @@ def test_a_prefix_that_is_absent(serve):
         hs.open("s3://bucket/nothing", storage_options=options)
 
 
+@pytest.mark.filterwarnings("ignore:.*stay whole:hyperslab.DataWarning")
 @pytest.mark.parametrize("scheme", ["s3", "http"])
 def test_strax_stores(serve, folder, corpus, tmp_path, scheme):
     store = serve(fail=0.1, cut=0.05)

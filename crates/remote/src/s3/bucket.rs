@@ -22,8 +22,11 @@ use crate::{StorageOptions, Trust};
 /// S3 is fast only through many connections.
 const CONNECTIONS: usize = 128;
 
-/// The regions that servers have named, by endpoint and bucket, so that a wrong one costs a request only once.
-static REGIONS: PerProcess<Mutex<HashMap<(Option<Url>, String), String>>> = PerProcess::new();
+/// An endpoint, and a bucket's name there.
+type BucketId = (Option<Url>, String);
+
+/// The regions that servers have named, so that a wrong one costs a request only once.
+static REGIONS: PerProcess<Mutex<HashMap<BucketId, String>>> = PerProcess::new();
 
 pub(super) struct Bucket {
     pub name: String,
