@@ -35,8 +35,10 @@ def test_opening_is_one_request(store, sample, granule):
     before = hs.stats()
     assert opened(store, sample.key)["x"][:100].tolist() == sample.values[:100].tolist()
     assert opened(store, granule).attrs["short_name"] == "ATL03"
-    assert store.stats()["requests"] == hs.stats()["requests"] - before["requests"] == 2
-    assert store.stats()["bytes"] == hs.stats()["bytes_fetched"] - before["bytes_fetched"]
+    assert store.stats()["requests"] == 2
+    # The process's counters may also hold the last tries of what earlier tests read ahead.
+    assert hs.stats()["requests"] - before["requests"] >= 2
+    assert hs.stats()["bytes_fetched"] - before["bytes_fetched"] >= store.stats()["bytes"] == 2 << 20
 
 
 def test_a_group(store, folder, granule):
