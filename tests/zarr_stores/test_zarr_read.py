@@ -163,10 +163,10 @@ def test_a_store_without_consolidated_metadata_is_listed(tree):
             list(store)
 
 
-@pytest.mark.parametrize("shards", [None, (20, 1 << 18)])
+@pytest.mark.parametrize("shards", [None, (1 << 8, 20 << 10)])
 def test_a_large_remote_read_fetches_each_byte_once(tmp_path, shards):
-    values = np.random.default_rng(0).integers(0, 255, (160, 1 << 18), "u1")
-    zarr.create_array(tmp_path / "bucket/a", data=values, chunks=(1, 1 << 18), shards=shards, compressors=None)
+    values = np.random.default_rng(0).integers(0, 255, (1 << 8, 160 << 10), "u1")
+    zarr.create_array(tmp_path / "bucket/a", data=values, chunks=(1 << 8, 1 << 10), shards=shards, compressors=None)
     with serve(tmp_path, latency_ms=0, mb_per_s=0) as server:
         array = hs.open(server.s3("bucket/a"), storage_options=server.storage_options)
         np.testing.assert_array_equal(array[:], values)

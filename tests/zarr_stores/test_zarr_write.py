@@ -167,6 +167,15 @@ def test_hdf5_types_that_netcdf_lacks(tmp_path):
     assert "target" not in zarr.open_array(tmp_path / "less/flag").attrs
 
 
+def test_a_dataset_that_is_longer_than_its_scale_stays_whole(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["x"], file["a"] = [1, 2], [5, 6, 7]
+        file["x"].make_scale()
+        file["a"].dims[0].attach_scale(file["x"])
+    hs.rechunk(tmp_path / "in.h5", tmp_path / "out")
+    assert xr.open_zarr(tmp_path / "out")["a"].values.tolist() == [5, 6, 7]
+
+
 @pytest.mark.parametrize(
     ("options", "chunks", "shards"),
     [
