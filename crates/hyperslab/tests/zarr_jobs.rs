@@ -23,7 +23,7 @@ fn frames(folder: &Path, name: &str, seed: u32) -> Node {
 fn plan(source: &Node, destination: &Path) -> ZarrPlan {
     let mut options = RechunkOptions::default();
     options.open.context = options.open.context.with_memory(72_000);
-    options.zarr.chunks = Some(Chunks::parse("-1,16,64").unwrap());
+    options.zarr.chunks = Some(Chunks::parse("-1,8,64").unwrap());
     let plan = options.plan_zarr(source, destination).unwrap();
     assert!(plan.report().arrays[0].spills);
     plan
