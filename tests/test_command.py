@@ -83,6 +83,8 @@ def test_a_failure_leaves_the_old_output_as_it_was(command, source, tmp_path):
 def test_the_output_cannot_replace_the_source(command, source, tmp_path):
     (tmp_path / "link.npy").symlink_to(source)
     assert "would replace" in command("read", source, "packed", "-o", tmp_path / "link.npy", status=1).stderr
+    refusal = command("read", source.as_uri(), "packed", "-o", tmp_path / "link.npy", status=1)
+    assert "would replace" in refusal.stderr
 
 
 @pytest.mark.parametrize(

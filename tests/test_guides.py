@@ -81,4 +81,5 @@ def test_rechunking(follow, command, tmp_path):
     assert len(hs.open(store).attrs["chunks"]) == 2
     np.testing.assert_array_equal(hs.open(store)[:], hs.open(sample)[:])
     expected = xr.load_dataset(tmp_path / "sst.nc", engine="netcdf4").sst.sel(lat=-2.5, lon=175, method="nearest")
-    np.testing.assert_array_equal(series, expected)
+    # JSON has one float type, so xarray unpacks the Zarr copy in float64 and the source in float32.
+    np.testing.assert_allclose(series, expected, rtol=2e-7)

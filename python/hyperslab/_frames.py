@@ -1,8 +1,9 @@
 """The arguments that describe detector frames."""
 
+import numbers
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Set
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -28,6 +29,32 @@ def whole(value: Any, name: str, least: int = 0) -> int:
     return number
 
 
+def real(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise ArgumentError(f"{name} takes real numbers, not {value!r}")
+    return float(value)
+
+
+def path_text(path: Any) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise ArgumentError(f"expected a path or a URL, not {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def paths_of(source: Any) -> str | list[str]:
+    """One path, or several in the order given."""
+    if isinstance(source, str | bytes | os.PathLike) or not isinstance(source, Iterable):
+        return path_text(source)
+    return [path_text(path) for path in source]
+
+
+def frame_paths(source: Any) -> str | list[str]:
+    """`Path.glob` gives files in the file system's order, which would scramble a scan."""
+    if isinstance(source, Iterator | Set):
+        raise ArgumentError("a set or an iterator may come in any order; give a pattern, or a list in the order wanted")
+    return paths_of(source)
+
+
 def lengths(shape: Any, name: str) -> list[int]:
     if isinstance(shape, str):
         return _native.parse_shape(shape)
@@ -36,7 +63,8 @@ def lengths(shape: Any, name: str) -> list[int]:
 
 def layout_of(dtype: DTypeLike, sig_shape: Shape, **gaps: int) -> Layout:
     try:
-        code = np.dtype(dtype).str
+        # NumPy would take None for float64.
+        code = np.dtype("none" if dtype is None else dtype).str
     except (TypeError, ValueError):
         raise ArgumentError(f"unknown data type {dtype!r}; examples are <u2, >f4 and uint8") from None
     return code, lengths(sig_shape, "sig_shape"), [whole(length, name) for name, length in gaps.items()]

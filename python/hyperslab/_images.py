@@ -8,28 +8,28 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._errors import ArgumentError
-from ._frames import lengths
+from ._frames import lengths, real
 from ._packed import pack
 
 
 def disk(sig_shape: Sequence[int], radius: float, center: Sequence[float] | None = None) -> NDArray[np.bool_]:
     """True for the pixels at most `radius` from `center`: (y, x), by default half of each side, rounded down."""
-    return _native.ring(*_frame(sig_shape, center), None, radius)
+    return _native.ring(*_frame(sig_shape, center), None, real(radius, "radius"))
 
 
 def ring(
     sig_shape: Sequence[int], inner: float, outer: float, center: Sequence[float] | None = None
 ) -> NDArray[np.bool_]:
     """The disk of radius `outer` without that of radius `inner`."""
-    return _native.ring(*_frame(sig_shape, center), inner, outer)
+    return _native.ring(*_frame(sig_shape, center), real(inner, "inner"), real(outer, "outer"))
 
 
 def _frame(sig_shape: Sequence[int], center: Sequence[float] | None) -> tuple[list[int], list[float]]:
     shape = lengths(sig_shape, "sig_shape")
-    point = [float(value) for value in ([side // 2 for side in shape] if center is None else center)]
+    point = [side // 2 for side in shape] if center is None else list(center) if np.iterable(center) else []
     if len(shape) != 2 or len(point) != 2:
         raise ArgumentError(f"a frame's shape and its centre have two numbers each, not {sig_shape} and {center}")
-    return shape, point
+    return shape, [real(value, "center") for value in point]
 
 
 def save_png(image: ArrayLike, path: str | os.PathLike[str], *, log: bool = False, colormap: str = "gray") -> None:

@@ -11,7 +11,7 @@ from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning
 from ._file_like import FileLike, is_file_like, ranges_of
-from ._frames import Layout, PathOrUrl, Shape, Sources, layout_of, lengths, whole
+from ._frames import Layout, PathOrUrl, Shape, Sources, frame_paths, layout_of, lengths, whole
 from ._group import wrap
 from ._storage import StorageOptions, native_options
 
@@ -101,7 +101,7 @@ def _open_frames(
     sync_offset: int,
     storage_options: StorageOptions | None,
 ) -> Array:
-    paths = os.fsdecode(source) if isinstance(source, str | bytes | os.PathLike) else list(map(os.fsdecode, source))
+    paths = frame_paths(source)
     nav = None if nav_shape is None else lengths(nav_shape, "nav_shape")
     offset = whole(sync_offset, "sync_offset", least=-(2**63))
     handle = _native.open_frames(paths, layout, nav, offset, native_options(storage_options))

@@ -12,7 +12,10 @@ Packed = tuple[str, tuple[int, ...], bytes]
 
 def pack(values: Any, what: str) -> Packed:
     """Takes what NumPy takes, and sparse arrays or a list of them. Masked entries count as zero."""
-    array = np.asarray([_dense(item) for item in values] if isinstance(values, list | tuple) else _dense(values))
+    dense = [_dense(item) for item in values] if isinstance(values, list | tuple) else _dense(values)
+    if isinstance(dense, list) and len(shapes := {np.shape(item) for item in dense}) > 1:
+        raise ArgumentError(f"the parts of {what} differ in shape: {sorted(shapes)}")
+    array = np.asarray(dense)
     if array.dtype.kind not in "biuf":
         raise ArgumentError(f"{what} must hold real numbers or booleans, not {array.dtype}")
     dtype = array.dtype.newbyteorder("=") if array.itemsize <= 8 else np.dtype(float)

@@ -1,6 +1,5 @@
 """Rewriting a source with other chunks."""
 
-import os
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning
-from ._frames import PathOrUrl
+from ._frames import PathOrUrl, path_text, paths_of
 from ._group import Group
 from ._quantities import Lengths, Size, to_bytes, to_lengths, to_names, to_nanoseconds
 from ._reports import StoreReport, ZarrReport
@@ -80,7 +79,7 @@ def rechunk(
             "drop": to_names(drop),
         },
     }
-    destination = None if dest is None else os.fsdecode(dest)
+    destination = None if dest is None else path_text(dest)
     result = _native.rechunk(_to_native(source), destination, keywords, native_options(storage_options))
     for note in result.notes if isinstance(result, ZarrReport) else ():
         warnings.warn(note, DataWarning, stacklevel=2)
@@ -100,6 +99,4 @@ def _to_native(
 ) -> _native.Array | _native.Group | str | list[str]:
     if isinstance(source, Array | Group):
         return source._handle
-    if isinstance(source, str | bytes | os.PathLike):
-        return os.fsdecode(source)
-    return [os.fsdecode(path) for path in source]
+    return paths_of(source)

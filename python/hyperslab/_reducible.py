@@ -133,6 +133,12 @@ class Reducible(Node[_native.Array]):
         """
         return np.asarray(self.reduce(CenterOfMass(mask), where=where, dark=dark, gain=gain, raw=raw)[0])
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        """NumPy's functions broadcast `where` from the last axes, whereas our methods apply it to the first."""
+        if keywords.get("where", True) is not True and arguments and arguments[0] is self:
+            keywords = keywords | {"where": np.broadcast_to(keywords["where"], self._handle.shape or ())}
+        return getattr(function, "_implementation", function)(*arguments, **keywords)
+
     def _statistic(self, wanted: Reduction, dtype: DTypeLike | None, out: NDArray[Any] | None, options: Options) -> Any:
         (result,) = self.reduce(wanted, **options)
         if dtype is not None:

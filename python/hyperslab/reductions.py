@@ -4,7 +4,6 @@
 >>> pattern, images, centers = scan.reduce(Sum(axis=(0, 1)), ApplyMasks(masks), CenterOfMass())
 """
 
-import operator
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._errors import BadAxisError, DataWarning
+from ._frames import real, whole
 from ._packed import Packed, pack
 
 __all__ = ["ApplyMasks", "Axes", "CenterOfMass", "Max", "Mean", "Min", "Reduction", "Std", "Sum"]
@@ -44,13 +44,13 @@ class _Statistic(Reduction):
         if self.axis is None:
             return None
         given: Any = self.axis
-        axes = [operator.index(axis) for axis in (given if np.iterable(given) else [given])]
+        axes = [whole(axis, "axis", least=-(2**63)) for axis in (given if np.iterable(given) else [given])]
         if not all(-rank <= axis < rank for axis in axes):
             raise BadAxisError(f"axis {self.axis} is out of bounds for an array of {rank} dimensions")
         return axes
 
     def _wanted(self, shape: tuple[int, ...]) -> _Wanted:
-        return self._name, self._axes(len(shape)), getattr(self, "ddof", 0), None
+        return self._name, self._axes(len(shape)), real(getattr(self, "ddof", 0), "ddof"), None
 
     def _finish(self, result: NDArray[Any], shape: tuple[int, ...]) -> Any:
         if self.keepdims:

@@ -1,11 +1,11 @@
 //! The arguments that name what a subcommand reads.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hyperslab::{Error, Format, Node, OpenOptions, Result};
+use hyperslab::{Error, Format, Location, Node, OpenOptions, Result};
 
 use crate::Session;
 use crate::frames::Frames;
@@ -63,8 +63,8 @@ impl Source {
     /// Refuses an output that would take the place of the source.
     pub(crate) fn protect_from(&self, output: &Path) -> Result<()> {
         let members = if output.exists() { OpenOptions::default().matches(&self.source) } else { Vec::new() };
-        members.iter().try_for_each(|member| protect(member, output))?;
-        protect(self.source.as_ref(), output)
+        members.iter().try_for_each(|member| protect(member.as_ref(), output))?;
+        protect(&self.source, output)
     }
 }
 
@@ -77,9 +77,10 @@ pub(crate) fn member(root: Node, path: Option<&str>) -> Result<Node> {
 }
 
 /// Refuses an output that would take the place of an input.
-pub(crate) fn protect(input: &Path, output: &Path) -> Result<()> {
-    match (fs::canonicalize(input), fs::canonicalize(output)) {
-        (Ok(source), Ok(existing)) if existing.starts_with(&source) => {
+pub(crate) fn protect(input: &OsStr, output: &Path) -> Result<()> {
+    let input = OpenOptions::default().locate(input).ok();
+    match (input.as_ref().and_then(Location::local_path).map(fs::canonicalize), fs::canonicalize(output)) {
+        (Some(Ok(source)), Ok(existing)) if existing.starts_with(&source) => {
             Err(Error::invalid("the output would replace the source or a file in it").at(output.display()))
         }
         _ => Ok(()),

@@ -80,13 +80,15 @@ pub(crate) fn are_one_series(names: &[&str]) -> bool {
 /// Refuses names in natural order if a number is missing or repeated. Returns a note if a few are unlike the others.
 pub(crate) fn check_numbering(names: &[&str]) -> Result<Option<String>> {
     let all = series(names);
-    for members in all.values() {
-        let field = |k: usize| members.iter().map(move |member| member.numbers[k]);
-        let steps = |k: usize| field(k).zip(field(k).skip(1)).map(|(a, b)| b.checked_sub(a));
-        let counts_up = |k| steps(k).all(|step| step == Some(1));
-        if !(0..members[0].numbers.len()).any(counts_up) {
-            check_field(members, 0)?;
-        }
+    for (text, members) in &all {
+        check_series(text, members)?;
+    }
+    // Natural order puts names with one stem side by side.
+    let are_twins = |pair: &&[&str]| split_ending(pair[0]).0 == split_ending(pair[1]).0;
+    if let Some([a, b]) = names.windows(2).filter(|_| all.len() > 1).find(are_twins) {
+        return Err(Error::corrupt(format_args!(
+            "{a} and {b} differ only in their endings; give a pattern for one kind"
+        )));
     }
     let Some(main) = all.values().find(|members| members.len() > 1 && 2 * members.len() > names.len()) else {
         return Ok(None);
@@ -104,6 +106,35 @@ pub(crate) fn check_numbering(names: &[&str]) -> Result<Option<String>> {
     }
     let (first, strays) = (main[0].name, strays.iter().map(|stray| stray.name));
     Ok((strays.len() > 0).then(|| format!("taken as frames too, though not named like {first}: {}", some_of(strays))))
+}
+
+/// `text` is what the names share, with a zero byte for each number.
+fn check_series(text: &[u8], members: &[Numbered<'_>]) -> Result<()> {
+    let unordered = |what: &str| {
+        let name = members[0].name;
+        Err(Error::invalid(format_args!("{name} seems to hold {what}; give the files as a list, in the order wanted")))
+    };
+    if text.windows(3).any(|part| part == b"_-\0") || text.starts_with(b"-\0") {
+        return unordered("a negative number");
+    }
+    let fields = 0..members[0].numbers.len();
+    let steps = |k: usize| members.windows(2).map(move |pair| pair[1].numbers[k].checked_sub(pair[0].numbers[k]));
+    if fields.clone().any(|k| steps(k).all(|step| step > Some(0) && Some(step) == steps(k).next())) {
+        return Ok(());
+    }
+    let decimals = |member: &Numbered<'_>| {
+        let runs: Vec<&[u8]> = runs(member.name).collect();
+        runs.windows(3).filter(|three| three[1] == b".").map(|three| three[2].len()).collect::<Vec<_>>()
+    };
+    if text.windows(3).any(|part| part == b"\0.\0") && members.iter().any(|m| decimals(m) != decimals(&members[0])) {
+        return unordered("a decimal fraction");
+    }
+    // A counter may stand behind a time, whose uneven steps say nothing.
+    let is_counter = |k: &usize| {
+        steps(*k).all(|step| step > Some(0))
+            && 2 * steps(*k).filter(|step| *step == Some(1)).count() >= members.len() - 1
+    };
+    check_field(members, fields.into_iter().find(is_counter).unwrap_or(0))
 }
 
 /// Checks the `k`-th number of names that agree in the numbers before it.
@@ -128,8 +159,14 @@ fn check_field(members: &[Numbered<'_>], k: usize) -> Result<()> {
     groups.iter().try_for_each(|group| check_field(group, k + 1))?;
     // In a grid of rows and columns, the file at either end of a row leaves no gap when it is lost.
     let longest = groups.iter().map(|group| group.len()).max().unwrap_or(0);
-    if 2 * groups.iter().filter(|group| group.len() == longest).count() > groups.len()
-        && let Some(short) = groups[..groups.len() - 1].iter().find(|group| group.len() < longest)
+    let start = |group: &[Numbered<'_>]| group[0].numbers.get(k + 1).copied();
+    let is_restarted = groups.windows(2).any(|pair| start(pair[1]) <= start(&pair[0][pair[0].len() - 1..]));
+    let starts_late = |group: &[Numbered<'_>]| is_restarted && groups.iter().any(|other| start(other) < start(group));
+    // The last row may end early, as it does when an acquisition is stopped.
+    let is_short =
+        |(n, group): &(usize, &&[Numbered<'_>])| group.len() < longest && (n + 1 < groups.len() || starts_late(group));
+    if 2 * groups.iter().filter(|group| group.len() == longest).count() >= groups.len() + usize::from(!is_restarted)
+        && let Some((_, short)) = groups.iter().enumerate().find(is_short)
     {
         let (first, last, len) = (short[0].name, short[short.len() - 1].name, short.len());
         let row = format_args!("{first} to {last} are {len} files where the other rows have {longest}");
@@ -168,6 +205,8 @@ mod tests {
             "1201_f0 1202_f1 1204_f2 1205_f3",
             "a_1 a_2 b_1 b_2",
             "dark light",
+            "t_9.5 t_10.0 t_10.5 t_11.0",
+            "s1.9 s1.10 s1.11",
         ] {
             assert_eq!(verdict(names), "", "{names}");
         }
@@ -181,6 +220,12 @@ mod tests {
             ("v2_f_1 v2_f_01 v2_f_2", "v2_f_01 and v2_f_1 repeat a number"),
             ("f_1.raw f_2.raw f_3.raw f_2-copy.raw", "f_2.raw and f_2-copy.raw repeat a number"),
             ("r0_c0 r0_c1 r1_c1 r2_c0 r2_c1", "r1_c1 to r1_c1 are 1 files where the other rows have 2"),
+            ("1201_f0 1207_f1 1211_f3 1220_f4", "number 2 is missing between 1207_f1 and 1211_f3"),
+            ("r0_c0 r0_c1 r1_c0 r1_c1 r2_c1", "r2_c1 to r2_c1 are 1 files where"),
+            ("r0_c1 r0_c2 r1_c0 r1_c1 r1_c2", "r0_c1 to r0_c2 are 2 files where"),
+            ("f_0.raw f_0.txt f_1.raw f_1.txt", "f_0.raw and f_0.txt differ only in their endings"),
+            ("t_-2 t_-1 t_0 t_1", "t_-1 seems to hold a negative number"),
+            ("t_0.25 t_0.5 t_0.75", "t_0.5 seems to hold a decimal fraction"),
             ("f_1 f_2 f_3 dark", "taken as frames too, though not named like f_1: dark"),
         ] {
             assert!(verdict(names).starts_with(message), "{names}: {}", verdict(names));

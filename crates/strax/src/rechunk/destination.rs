@@ -54,5 +54,6 @@ fn holds_metadata(folder: &Path) -> bool {
         .into_iter()
         .flatten()
         .flatten()
-        .any(|entry| entry.file_name().to_string_lossy().ends_with(METADATA))
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .any(|name| name == METADATA || (name.ends_with(&format!("-{METADATA}")) && StoreName::parse(&name).is_some()))
 }

@@ -65,8 +65,13 @@ impl Compressor {
         }
     }
 
-    pub(super) fn encoder(self, item_size: usize) -> Option<Arc<dyn Encoder>> {
-        Some(match self {
+    /// Whether a CRC-32C follows each chunk, because the compressor has no checksum of its own.
+    pub(super) fn adds_checksum(self, version: Version) -> bool {
+        version == Version::V3 && matches!(self, Self::Blosc(_) | Self::Lz4)
+    }
+
+    pub(super) fn encoder(self, version: Version, item_size: usize) -> Option<Arc<dyn Encoder>> {
+        let encoder: Arc<dyn Encoder> = match self {
             Self::Zstd(level) => Arc::new(ZstdEncoder { level, checksum: true }),
             Self::Blosc(level) => {
                 Arc::new(BloscEncoder { inner: c"lz4", level, shuffle_width: shuffle_width(item_size), block_len: 0 })
@@ -75,7 +80,8 @@ impl Compressor {
             Self::Lz4 => Arc::new(SizedLz4),
             Self::Bz2 => Arc::new(Bzip2),
             Self::None => return None,
-        })
+        };
+        Some(if self.adds_checksum(version) { Arc::new(Checksummed(encoder)) } else { encoder })
     }
 
     pub(super) fn to_json(self, version: Version, item_size: usize) -> Option<Value> {
@@ -132,6 +138,17 @@ impl Encoder for GzipEncoder {
         output.resize(compressor.gzip_compress_bound(input.len()), 0);
         let len = compressor.gzip_compress(input, output).map_err(Error::internal)?;
         output.truncate(len);
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+struct Checksummed(Arc<dyn Encoder>);
+
+impl Encoder for Checksummed {
+    fn encode(&self, input: &[u8], output: &mut Vec<u8>) -> Result<()> {
+        self.0.encode(input, output)?;
+        output.extend(crc32c::crc32c(output).to_le_bytes());
         Ok(())
     }
 }

@@ -112,6 +112,7 @@ impl Member<'_> {
 impl Form<'_> {
     pub fn document(&self, fill: Option<Vec<u8>>, attributes: Map<String, Value>) -> Document {
         let &Self { version, shape, dtype, chunks, shards, compressor } = self;
+        let checksum = compressor.adds_checksum(version).then(|| json!({"name": "crc32c"}));
         let compressor = compressor.to_json(version, shuffled_size(dtype));
         let fields = if version == Version::V2 {
             json!({
@@ -132,7 +133,7 @@ impl Form<'_> {
                 ByteOrder::Little => bytes("little"),
                 ByteOrder::Big => bytes("big"),
             };
-            let mut codecs: Value = [serializer].into_iter().chain(compressor).collect();
+            let mut codecs: Value = [serializer].into_iter().chain(compressor).chain(checksum).collect();
             if shards.is_some() {
                 let index_codecs = json!([bytes("little"), {"name": "crc32c"}]);
                 let settings = json!({"chunk_shape": chunks, "codecs": codecs, "index_codecs": index_codecs, "index_location": "end"});

@@ -1,6 +1,6 @@
 //! What must be true of a destination before anything there is changed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::future::{join_all, try_join_all};
 use hyperslab_core::commit::resolve;
@@ -51,12 +51,20 @@ pub(super) fn files_below(root: &Location, folder: &str) -> Result<Vec<String>> 
     Ok(files)
 }
 
-/// Whether a store could have a file at this path.
-fn belongs_in_store(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let mut parts = name.strip_prefix("c.").unwrap_or(name).split('.');
-    let is_chunk = name == "c" || parts.all(|part| part.parse::<u64>().is_ok());
+/// Whether a store could have a file at this path. `nodes` are the folders that hold metadata, if the store has any yet.
+fn belongs_in_store(path: &str, nodes: Option<&HashSet<&str>>) -> bool {
+    let is_key = |key: &str| {
+        let numbers = key.strip_prefix("c/").or(key.strip_prefix("c.")).unwrap_or(key);
+        key == "c" || numbers.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
+    };
+    let name = split_name(path).1;
+    let mut splits = path.match_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..])).chain([("", path)]);
+    let is_chunk = nodes.map_or(is_key(name), |nodes| splits.any(|(node, key)| nodes.contains(node) && is_key(key)));
     is_chunk || [&ROOT_FILES[..], &[V2_ATTRIBUTES], &LITTER].concat().contains(&name) || is_in_job_folder(path)
+}
+
+fn split_name(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
 }
 
 pub(super) fn is_in_job_folder(path: &str) -> bool {
@@ -92,10 +100,29 @@ impl Plan {
             _ if destination.local_path().is_none() && has_any(&[JOB_FOLDER]) => Occupant::Nothing,
             _ => return Err(taken("it exists and is no Zarr store, so it is never overwritten", destination)),
         };
-        match files_below(destination, "")?.iter().find(|path| !belongs_in_store(path)) {
+        self.check_unlinked()?;
+        let files = files_below(destination, "")?;
+        let nodes = files.iter().map(|path| split_name(path)).filter(|(_, name)| ROOT_FILES.contains(name));
+        let nodes = (occupant == Occupant::Store).then(|| nodes.map(|(folder, _)| folder).collect());
+        match files.iter().find(|path| !belongs_in_store(path, nodes.as_ref())) {
             Some(path) => Err(taken(format!("it holds {path:?}, which is no part of a Zarr store"), destination)),
             None => Ok(occupant),
         }
+    }
+
+    /// Replacing the destination must not take away what links in the source lead to.
+    fn check_unlinked(&self) -> Result<()> {
+        let source = self.source.local_path().filter(|source| source.is_dir());
+        let (Some(source), Some(destination)) = (source, self.destination.local_path()) else { return Ok(()) };
+        let destination = resolve(destination)?;
+        for link in files_below(&self.source, "")?.iter().map(|path| source.join(path)).filter(|path| path.is_symlink())
+        {
+            if resolve(&link).is_ok_and(|target| target.starts_with(&destination) || destination.starts_with(&target)) {
+                let cause = format!("the source's link {} leads here; name another destination", link.display());
+                return Err(Error::invalid(cause).at(&self.destination));
+            }
+        }
+        Ok(())
     }
 
     /// A folder of frame files may get a subfolder, but a store may not.

@@ -181,8 +181,10 @@ impl Plan {
     ) -> Result<()> {
         // Chunks are written by what the metadata says, so that the two cannot disagree.
         let storage = ArrayMetadata::parse(&document)?.storage?;
-        let (encoder, is_temporary) =
-            (compressor.encoder(shuffled_size(&storage.dtype)), folder.starts_with(&format!("{JOB_FOLDER}/")));
+        let (encoder, is_temporary) = (
+            compressor.encoder(document.version, shuffled_size(&storage.dtype)),
+            folder.starts_with(&format!("{JOB_FOLDER}/")),
+        );
         let (place, numbers) = (member.place.to_owned(), self.report.blocks..self.report.blocks + sweep.blocks.count());
         self.report.blocks = numbers.end;
         self.passes.push(Pass { place, input, folder, document, storage, encoder, is_temporary, sweep, numbers });

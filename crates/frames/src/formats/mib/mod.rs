@@ -133,7 +133,7 @@ impl Acquisition {
             if scan.nav_shape.is_none() {
                 nav_shape = scan_shape(&attributes).at(header)?;
             }
-            if first_number > 1 && *scan == Scan::default() {
+            if first_number > 1 && scan.sync_offset == 0 {
                 return Err(Error::corrupt(format_args!(
                     "it starts with frame {first_number}, so the frames before it are missing; \
                      to leave their positions blank, give a sync offset of -{}",
