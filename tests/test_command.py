@@ -87,6 +87,19 @@ def test_the_output_cannot_replace_the_source(command, source, tmp_path):
     assert "would replace" in refusal.stderr
 
 
+def test_the_output_cannot_replace_data_that_the_source_refers_to(command, tmp_path):
+    np.save(tmp_path / "data.npy", np.arange(10, dtype="u1"))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", (10,), "u1", external=[("data.npy", 128, 10)])
+    assert "would replace" in command("read", tmp_path / "a.h5", "a", "-o", tmp_path / "data.npy", status=1).stderr
+
+
+def test_a_csv_of_billions_of_columns_is_refused(command, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", (0, 2**33), "u1")
+    assert "columns" in command("read", tmp_path / "a.h5", "a", "-o", tmp_path / "a.csv", status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

@@ -1,5 +1,6 @@
 """Input that would scramble a scan, harm a file or mean something else is refused."""
 
+import h5py
 import numpy as np
 import pytest
 import zarr
@@ -78,3 +79,36 @@ def test_zarr_chunks_get_a_checksum_where_the_compressor_has_none(array, tmp_pat
     chunk.write_bytes(bytes(byte ^ (at == 40) for at, byte in enumerate(chunk.read_bytes())))
     with pytest.raises(hs.CorruptError, match="crc32c"):
         hs.open(tmp_path / "out.zarr")[...]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        " http://127.0.0.1:1/a?token=SECRET",
+        "http:/127.0.0.1:1/a?token=SECRET",
+        "simplecache::http://127.0.0.1:1/a?token=SECRET",
+        "http://user:SECRET?more@127.0.0.1:1/a",
+    ],
+)
+def test_urls_that_are_not_well_formed_keep_their_secrets(url):
+    with pytest.raises(hs.Error) as raised:
+        hs.open(url)
+    assert "SECRET" not in str(raised.value)
+
+
+def test_absolute_paths_behind_an_external_link_stay_in_that_file(tmp_path):
+    for name, value in (("main", 1), ("other", 2)):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file["a"], file["link"] = value, h5py.ExternalLink("other.h5", "/group")
+            file.create_group("group")
+    file = hs.open(tmp_path / "main.h5")
+    assert (file["group"]["/a"][()], file["link"]["/a"][()]) == (1, 2)
+
+
+def test_a_group_with_many_links_is_copied_whole_behind_each(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["instrument/gain"] = [1, 2]
+        for number in range(40):
+            file[f"entry_{number}"] = file["instrument"]
+    hs.rechunk(tmp_path / "a.h5", tmp_path / "a.zarr")
+    assert sum(isinstance(node, hs.Array) for _, node in hs.open(tmp_path / "a.zarr").walk()) == 41

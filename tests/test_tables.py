@@ -130,3 +130,19 @@ def test_one_table_from_many_files(path):
     table = hs.table([path, path], ["ns"], {"lat": (None, 59.01)}, groups="beam", label=True)
     assert table["ns"].tolist() == 2 * COLUMNS["ns"][kept].tolist()
     assert set(zip(table["source"], table["group"], strict=True)) == {(str(path), "/beam")}
+
+
+def test_large_integers_with_a_fill_value_are_never_rounded(command, tmp_path):
+    ticks = 1_600_000_000_000_000_001 + np.arange(3)
+    path = write_times(tmp_path / "a.h5", "nanoseconds since 1970-01-01", [*ticks, -1])
+    file, where = hs.open(path), {"t": (None, ticks[2])}
+    assert file.table("t", where)["t"].tolist() == ticks[:2].tolist()
+    np.testing.assert_array_equal(
+        file.table("t", decode_times=True)["t"], [*ticks.view("M8[ns]"), np.datetime64("NaT", "ns")]
+    )
+    command("read", path, "t", "--slice", ":3", "-o", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == list(map(str, ticks))
+    with pytest.raises(hs.ArgumentError, match="raw values"):
+        file.table("t")
+    with pytest.raises(hs.ArgumentError, match="without rounding"):
+        hs.table([path, write_times(tmp_path / "b.h5", "m", [1, 2])], "t", where)

@@ -130,8 +130,21 @@ def test_times_equal_xarrays_bit_for_bit(tmp_path, dtype, units):
 
 @pytest.mark.filterwarnings("ignore")
 def test_times_past_the_range_of_nanoseconds_do_not_wrap(tmp_path):
-    xr.Dataset({"t": ("n", [0.0, 200_000.0], {"units": "days since 2000-01-01"})}).to_netcdf(tmp_path / "far.nc")
+    far = ("t", [0.0, 200_000.0], {"units": "days since 2000-01-01"})
+    xr.Dataset({"t": far, "also": far}).to_netcdf(tmp_path / "far.nc")
     xr.testing.assert_identical(ours(tmp_path / "far.nc").load(), theirs(tmp_path / "far.nc"))
+    with pytest.raises(hs.UnsupportedError, match="outside the years"):
+        ours(tmp_path / "far.nc", drop_variables=iter(["t"])).load()
+
+
+def test_timedeltas_keep_their_unit(tmp_path):
+    xr.Dataset({"wait": ("n", np.array([1, 200_000 * 86_400], "m8[s]"))}).to_netcdf(tmp_path / "waits.nc")
+    assert ours(tmp_path / "waits.nc").wait.values.tolist() == theirs(tmp_path / "waits.nc").wait.values.tolist()
+
+
+def test_hyperslices_cut_named_coordinates_with_their_axes(tmp_path):
+    xr.Dataset({"v": (("t", "n"), np.eye(6))}, {"lat": ("n", np.arange(6))}).to_netcdf(tmp_path / "swath.nc")
+    assert ours(tmp_path / "swath.nc", hyperslices=[[0, 2], [3, 5]]).v.lat.values.tolist() == [3, 4]
 
 
 @pytest.mark.parametrize("beam", ["beam_1", "beam_3"])

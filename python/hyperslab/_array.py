@@ -84,6 +84,8 @@ class Array(Reducible):
         return self._handle.read(key)
 
     def _read_fields(self, names: list[str]) -> NDArray[Any]:
+        if len(set(names)) < len(names):
+            raise ArgumentError(f"{self._place}: a field is named twice in {names}")
         columns = _native.read_many([(self._handle.field(name), ...) for name in names])
         records = np.empty(self.shape or (), [(name, self.dtype[name]) for name in names])
         for name, column in zip(names, columns, strict=True):

@@ -107,7 +107,10 @@ def wrap(handle: _native.Group | _native.Array, recipe: Recipe) -> Group | Array
 
 def as_names(names: str | Iterable[str]) -> list[str]:
     """One name is a list of one, and not of its letters."""
-    return [names] if isinstance(names, str) else list(names)
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    if not all(isinstance(name, str) for name in listed):
+        raise ArgumentError(f"expected names, not {listed!r:.100}")
+    return listed
 
 
 def _limits(name: str, limits: Any) -> tuple[float, float]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from ._errors import ArgumentError
 from ._frames import PathOrUrl
 from ._group import Group, as_names
 from ._open import open
+from ._side_by_side import side_by_side
 from ._storage import StorageOptions
 
 # Each table holds its filter columns whole, so only a few are read at once: enough to hide a server's round trips.
@@ -38,7 +38,7 @@ def table(
         groups: The groups to take from each source. A source that lacks one is an error.
         label: Add the columns "source" and "group", which say where each row is from.
     """
-    sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    sources = [sources] if isinstance(sources, str | os.PathLike) or hasattr(sources, "read") else list(sources)
     names, paths = as_names(columns), as_names(groups)
     if not (sources and names and paths):
         raise ArgumentError("a table needs at least one source, one group and one column")
@@ -53,7 +53,19 @@ def table(
         labels = {"source": group.source, "group": group.name} if label else {}
         return part | {name: np.full(len(part[names[0]]), text, object) for name, text in labels.items()}
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        roots = pool.map(lambda source: open(source, storage_options=storage_options), sources)
-        parts = list(pool.map(lambda place: read(*place), [(root, path) for root in roots for path in paths]))
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+    roots = side_by_side(lambda source: open(source, storage_options=storage_options), sources, _AT_ONCE)
+    parts = side_by_side(lambda place: read(*place), [(root, path) for root in roots for path in paths], _AT_ONCE)
+    return {name: _join(name, [part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def _join(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    kinds = sorted({f"{part.dtype}{list(part.shape[1:]) or ''}" for part in parts})
+    try:
+        joined = np.concatenate(parts)
+    except (TypeError, ValueError):
+        joined = None
+    is_wide = any(part.dtype.kind in "iu" and part.itemsize == 8 for part in parts)
+    if joined is None or (is_wide and joined.dtype.kind not in "iu"):
+        raise ArgumentError(f"the column {name!r} is {' and '.join(kinds)}, which cannot be joined without rounding")
+    return joined

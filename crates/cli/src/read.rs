@@ -55,7 +55,7 @@ pub(crate) struct Read {
 
 impl Read {
     pub(crate) fn run(self, session: &Session) -> Result<()> {
-        self.source.protect_from(&self.output)?;
+        self.source.protect_from(&self.output, session)?;
         let array = match self.source.open(session)? {
             node if !self.columns.is_empty() => return self.write_table(node, session),
             Node::Array(array) => array,

@@ -12,7 +12,7 @@ use hyperslab::{
 
 use crate::Session;
 use crate::frames::Colours;
-use crate::source::{Source, output_path, protect};
+use crate::source::{Source, output_path};
 
 /// Sum or average an array, or form an image of a scan with a virtual detector
 #[derive(Args)]
@@ -100,7 +100,7 @@ impl Reduce {
     }
 
     pub(crate) fn run(self, session: &Session) -> Result<()> {
-        self.source.protect_from(&self.output)?;
+        self.source.protect_from(&self.output, session)?;
         let array = self.source.open(session)?.into_array()?.view(self.slice.as_deref().unwrap_or_default())?;
         let frame = |file| Ok::<_, Error>(self.load(file, session)?.map(without_stack_axis));
         let (region, dark, gain) = (self.load(&self.region, session)?, frame(&self.dark)?, frame(&self.gain)?);
@@ -145,7 +145,6 @@ impl Reduce {
 
     fn load(&self, file: &Option<OsString>, session: &Session) -> Result<Option<Values>> {
         let Some(file) = file else { return Ok(None) };
-        protect(file.as_ref(), &self.output)?;
         self.source.options(session).open(file)?.into_array()?.read(&[]).map(Some)
     }
 }

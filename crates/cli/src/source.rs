@@ -1,11 +1,11 @@
 //! The arguments that name what a subcommand reads.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hyperslab::{Error, Format, Location, Node, OpenOptions, Result};
+use hyperslab::{Error, Format, Node, OpenOptions, Result};
 
 use crate::Session;
 use crate::frames::Frames;
@@ -60,11 +60,16 @@ impl Source {
         self.how.options(session)
     }
 
-    /// Refuses an output that would take the place of the source.
-    pub(crate) fn protect_from(&self, output: &Path) -> Result<()> {
-        let members = if output.exists() { OpenOptions::default().matches(&self.source) } else { Vec::new() };
-        members.iter().try_for_each(|member| protect(member.as_ref(), output))?;
-        protect(&self.source, output)
+    /// Refuses an output that would take the place of the source, of a file in it, or of any file that gets read.
+    pub(crate) fn protect_from(&self, output: &Path, session: &Session) -> Result<()> {
+        session.terminal.will_replace(output);
+        let source = self.options(session).locate(&self.source)?;
+        match (source.local_path().map(fs::canonicalize), fs::canonicalize(output)) {
+            (Some(Ok(source)), Ok(existing)) if existing.starts_with(&source) => {
+                Err(Error::invalid("the output would replace the source or a file in it").at(output.display()))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -73,17 +78,6 @@ pub(crate) fn member(root: Node, path: Option<&str>) -> Result<Node> {
     match path {
         None | Some("/") => Ok(root),
         Some(path) => root.into_group()?.get(path),
-    }
-}
-
-/// Refuses an output that would take the place of an input.
-pub(crate) fn protect(input: &OsStr, output: &Path) -> Result<()> {
-    let input = OpenOptions::default().locate(input).ok();
-    match (input.as_ref().and_then(Location::local_path).map(fs::canonicalize), fs::canonicalize(output)) {
-        (Some(Ok(source)), Ok(existing)) if existing.starts_with(&source) => {
-            Err(Error::invalid("the output would replace the source or a file in it").at(output.display()))
-        }
-        _ => Ok(()),
     }
 }
 

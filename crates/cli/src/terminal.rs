@@ -1,7 +1,9 @@
 //! Everything that the command shows: results on standard output; progress, notes and errors on standard error.
 
 use std::fmt::Display;
+use std::fs;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,6 +19,8 @@ pub(crate) struct Terminal {
     began: Instant,
     interrupted: Arc<AtomicBool>,
     bar: Mutex<WeakProgressBar>,
+    /// The real path and the length of the file that the output will replace.
+    replaced: Mutex<Option<(PathBuf, u64)>>,
 }
 
 /// Names come from files, and must not move the cursor or change the terminal.
@@ -35,7 +39,13 @@ impl Terminal {
             let _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, interrupted.clone());
             let _ = signal_hook::flag::register(signal, interrupted.clone());
         }
-        Self { quiet, began: Instant::now(), interrupted, bar: Mutex::default() }
+        Self { quiet, began: Instant::now(), interrupted, bar: Mutex::default(), replaced: Mutex::default() }
+    }
+
+    /// From now on, refuses to read the file at `output`: a member of a scan, a mask, or data that a source refers to.
+    pub(crate) fn will_replace(&self, output: &Path) {
+        let existing = fs::canonicalize(output).and_then(|path| Ok((fs::metadata(&path)?.len(), path)));
+        *self.replaced.lock().unwrap_or_else(PoisonError::into_inner) = existing.ok().map(|(len, path)| (path, len));
     }
 
     pub(crate) fn is_quiet(&self) -> bool {
@@ -90,6 +100,15 @@ impl Terminal {
 impl Monitor for Terminal {
     fn interrupted(&self) -> bool {
         self.interrupted.load(Relaxed)
+    }
+
+    fn opens(&self, path: &Path, len: u64) -> Result<()> {
+        match &*self.replaced.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((output, output_len)) if len == *output_len && fs::canonicalize(path)? == *output => {
+                Err(Error::invalid("the output would replace this input"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn start(&self, stage: &str, total: u64) -> Option<Box<dyn Fn(u64) + Send + Sync>> {

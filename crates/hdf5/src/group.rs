@@ -94,6 +94,10 @@ impl GroupNode for Group {
         crate::scout::scout(&self.entity, goal).boxed()
     }
 
+    fn file_root(&self) -> Option<Node> {
+        Some(Node::Group(Arc::new(Self::root(self.entity.file_root().clone()))))
+    }
+
     fn identity(&self) -> Option<(u64, u64)> {
         Some(self.entity.identity())
     }

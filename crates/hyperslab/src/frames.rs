@@ -76,13 +76,6 @@ impl OpenOptions {
         })
     }
 
-    /// The local files that a source stands for, if it is a pattern.
-    pub fn matches(&self, source: &OsString) -> Vec<PathBuf> {
-        let pattern = self.locate(source).ok().filter(|at| at.local_path().is_some() && frames::is_pattern(at));
-        let entries = pattern.and_then(|pattern| frames::expand(&pattern).ok()).unwrap_or_default();
-        entries.iter().filter_map(|entry| entry.location.local_path().map(Path::to_owned)).collect()
-    }
-
     fn open_frames(&self, sources: Sources, open: impl Fn(Files<'_>) -> Result<model::Node>) -> Result<Array> {
         let (location, root) = match sources {
             Sources::One(source) => {

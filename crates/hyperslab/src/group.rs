@@ -1,6 +1,6 @@
 //! Groups: finding members by path, and walking a tree.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fmt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -16,8 +16,8 @@ use crate::{Array, Index};
 
 /// The deepest that a walk goes.
 const MAX_DEPTH: usize = 256;
-/// Links can make the number of paths grow exponentially, so a walk enters one group by at most this many.
-const MAX_ALIASES: usize = 16;
+/// Links can make the number of paths grow exponentially, so a walk lists at most this many members a second time.
+const MAX_REPEATS: usize = 1 << 18;
 
 /// A group or an array.
 #[derive(Clone, Debug)]
@@ -38,7 +38,8 @@ pub struct Group {
 
 /// Absolute paths, each with what it leads to or why that cannot be read.
 type Listing = Vec<(String, Result<Node>)>;
-type Visits = Mutex<HashMap<(u64, u64), usize>>;
+/// The groups that a walk has entered, and how many members it has listed again.
+type Visits = Mutex<(HashSet<(u64, u64)>, usize)>;
 
 impl Node {
     pub(crate) fn new(origin: &Arc<Origin>, path: String, node: model::Node) -> Self {
@@ -158,14 +159,21 @@ impl Group {
             if above.len() >= MAX_DEPTH {
                 return Err(self.blame(Error::unsupported(format_args!("groups nested over {MAX_DEPTH} deep"))));
             }
-            if let Some(identity) = self.node.identity() {
-                let count = *lock(visits).entry(identity).and_modify(|count| *count += 1).or_insert(1);
-                if above.contains(&Some(identity)) || count > MAX_ALIASES {
-                    return Ok(Vec::new());
-                }
+            if self.node.identity().is_some() && above.contains(&self.node.identity()) {
+                return Ok(Vec::new());
             }
             let above = &[above, &[self.node.identity()]].concat();
             let names = self.node.names().await.map_err(|error| self.blame(error))?;
+            if let Some(identity) = self.node.identity() {
+                let (entered, repeats) = &mut *lock(visits);
+                if !entered.insert(identity) {
+                    *repeats += names.len();
+                    if *repeats > MAX_REPEATS {
+                        let cause = format_args!("links that lead to the same members over {MAX_REPEATS} times");
+                        return Err(self.blame(Error::unsupported(cause)));
+                    }
+                }
+            }
             let listings = names.iter().map(|name| async move {
                 let listing = async {
                     let Some(node) = self.member(name).await? else { return Ok(Vec::new()) };
@@ -216,10 +224,20 @@ impl Group {
         self.scouted(Goal::Path(path), self.follow(path, suggest)).await
     }
 
+    /// The source's root, or that of the file which an external link led to.
+    fn root(&self) -> model::Node {
+        let identity = |node: &model::Node| match node {
+            model::Node::Group(group) => group.identity(),
+            model::Node::Array(_) => None,
+        };
+        let own = self.node.file_root().filter(|own| identity(own) != identity(&self.origin.root));
+        own.unwrap_or_else(|| self.origin.root.clone())
+    }
+
     async fn follow(&self, path: &str, suggest: bool) -> Result<Node> {
         let mut node = match path.chars().next() {
             None => return Err(self.blame(Error::new(ErrorKind::NoSuchKey, "the path is empty"))),
-            Some('/') => Node::new(&self.origin, "/".to_owned(), self.origin.root.clone()),
+            Some('/') => Node::new(&self.origin, "/".to_owned(), self.root()),
             Some(_) => Node::Group(self.clone()),
         };
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {

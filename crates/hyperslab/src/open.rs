@@ -58,6 +58,11 @@ impl OpenOptions {
         let is_scheme = |text: &str| text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
         let url = source.to_str().and_then(|text| text.split_once("://")).filter(|(scheme, _)| is_scheme(scheme));
         match url.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
+            // Such a path would be shown whole, with whatever password or signature it holds.
+            None if is_mangled_url(source) => Err(Error::new(
+                ErrorKind::NotFound,
+                "this is no file, and seems to be a URL with a space, a prefix or a lost slash; give it as plain text",
+            )),
             None => Location::local(source, &self.context),
             Some((scheme, rest)) if scheme == "file" => Location::local(file_url_path(rest), &self.context),
             Some(_) => remote.locate(&source.to_string_lossy()),
@@ -126,6 +131,11 @@ impl Node {
     pub(crate) fn root(location: Location, root: model::Node) -> Self {
         Self::new(&Arc::new(Origin { location, root: root.clone() }), "/".to_owned(), root)
     }
+}
+
+fn is_mangled_url(source: &OsStr) -> bool {
+    let text = source.to_string_lossy().to_ascii_lowercase();
+    ["http:/", "https:/", "s3:/"].iter().any(|start| text.contains(start)) && !std::path::Path::new(source).exists()
 }
 
 /// `file://` is followed by a percent-encoded path in a true URL, and by a plain one as fsspec and h5coro write it.

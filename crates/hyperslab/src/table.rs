@@ -5,6 +5,7 @@ use std::ops::Range;
 use hyperslab_core::model::{Element, Number, Values, shape_text};
 use hyperslab_core::{Error, Result, with_element};
 
+use crate::times::NAT;
 use crate::{Array, Group, Index};
 
 /// One end of a range. Integers are kept as such, because nanosecond times do not fit in a float.
@@ -92,7 +93,10 @@ impl Filter {
         let not_real = || Error::invalid(format_args!("a filter needs real numbers, not {}", values.dtype));
         let integers = self.low.ceiling()..self.high.ceiling();
         match values.dtype.number().ok_or_else(not_real)? {
-            Number::I64 => keep::<i64, _>(values, kept, integers, i128::from),
+            // The least integer marks a missing value.
+            Number::I64 => {
+                keep::<i64, _>(values, kept, integers.start.max(i128::from(NAT) + 1)..integers.end, i128::from)
+            }
             Number::U64 => keep::<u64, _>(values, kept, integers, i128::from),
             // As in NumPy, the limits are rounded like the values: 60.1 then keeps the value that prints as 60.1.
             Number::F32 => keep::<f32, _>(values, kept, low as f32..high as f32, |value| value),
@@ -128,18 +132,21 @@ impl Group {
         if let Some(array) = filtering.iter().find(|array| array.shape().is_some_and(|shape| shape.len() != 1)) {
             return Err(array.blame(Error::invalid("a filter needs an array of one dimension")));
         }
-        let read = |arrays: &[Array], index: &[Index]| {
+        let read = |arrays: &[Array], index: &[Index], marker: &dyn Fn(&Array) -> Option<i64>| {
             let parts: Vec<_> = arrays.iter().map(|array| (array, index)).collect();
-            if decoding == Decoding::Stored { Array::read_many(&parts) } else { Array::read_physical(&parts) }
+            if decoding == Decoding::Stored { Array::read_many(&parts) } else { Array::read_marking(&parts, marker) }
         };
         let read_wanted = |index: &[Index]| match decoding {
-            Decoding::Times => wanted.iter().zip(read(wanted, index)?).map(|(array, v)| array.as_times(v)).collect(),
-            _ => read(wanted, index),
+            Decoding::Times => {
+                let columns = read(wanted, index, &|array| array.time_units().is_some().then_some(NAT))?;
+                wanted.iter().zip(columns).map(|(array, values)| array.as_times(values)).collect()
+            }
+            _ => read(wanted, index, &|_| None),
         };
         if filters.is_empty() {
             return read_wanted(&[]);
         }
-        let values = read(filtering, &[])?;
+        let values = read(filtering, &[], &|_| Some(NAT))?;
         let mut kept = vec![true; rows as usize];
         for ((filter, values), array) in filters.iter().zip(values).zip(filtering) {
             filter.apply(&values, &mut kept).map_err(|error| array.blame(error))?;

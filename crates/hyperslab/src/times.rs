@@ -13,7 +13,7 @@ use jiff::tz::Offset;
 use crate::Array;
 
 /// NumPy's "not a time".
-const NAT: i64 = i64::MIN;
+pub(crate) const NAT: i64 = i64::MIN;
 /// Times and distances from the epoch stay a little inside what `i64` holds.
 const LIMIT: i64 = 9_200_000_000_000_000_000;
 /// NumPy's code for the times that are made here.
@@ -101,19 +101,27 @@ impl Clock {
 }
 
 impl Array {
-    /// Physical values of this array as times, if its `units` count from a date. Otherwise they stay as they are.
-    pub(crate) fn as_times(&self, values: Values) -> Result<Values> {
-        let attributes = self.attrs()?;
-        let text = |wanted: &str| match attributes.iter().find(|(name, _)| name == wanted)? {
+    fn text_attribute(&self, wanted: &str) -> Option<String> {
+        match self.attrs().ok()?.iter().find(|(name, _)| name == wanted)? {
             (_, Ok(Attribute::Values(values))) => values.text(),
             _ => None,
-        };
-        let units = text("units").unwrap_or_default();
+        }
+    }
+
+    /// Its `units`, if they count from a date.
+    pub(crate) fn time_units(&self) -> Option<String> {
+        self.text_attribute("units").filter(|units| units.contains(" since "))
+    }
+
+    /// Physical values of this array as times, if its `units` count from a date. Otherwise they stay as they are.
+    pub(crate) fn as_times(&self, values: Values) -> Result<Values> {
+        let units = self.time_units().unwrap_or_default();
         let Some((unit, epoch)) = units.split_once(" since ") else { return Ok(values) };
         let refuse = |what: String| {
             self.blame(Error::unsupported(format_args!("{what} in a table; the xarray engine decodes them")))
         };
-        let calendar = text("calendar").map_or_else(|| "standard".to_owned(), |calendar| calendar.to_lowercase());
+        let calendar =
+            self.text_attribute("calendar").map_or_else(|| "standard".to_owned(), |calendar| calendar.to_lowercase());
         if !matches!(calendar.as_str(), "standard" | "gregorian" | "proleptic_gregorian") {
             return Err(refuse(format!("the calendar {calendar:?}")));
         }
@@ -132,13 +140,21 @@ impl Array {
     }
 }
 
-/// An element as ISO 8601 text in UTC, if it is one of the times that are made here. A missing time is empty.
+/// An element as ISO 8601 text in UTC, if it is a time in one of the usual units. A missing time is empty.
 pub(crate) fn iso_text(dtype: &DataType, element: &[u8]) -> Option<String> {
-    if !matches!(dtype, DataType::Time(code) if &**code == NANOSECONDS) {
-        return None;
-    }
+    let DataType::Time(code) = dtype else { return None };
+    let (tick, digits) = match &**code {
+        NANOSECONDS => (1, 9),
+        "M8[us]" => (1_000, 6),
+        "M8[ms]" => (1_000_000, 3),
+        "M8[s]" => (1_000_000_000, 0),
+        "M8[D]" => (86_400_000_000_000, 0),
+        _ => return None,
+    };
     Some(match i64::from_ne_bytes(*element.first_chunk()?) {
         NAT => String::new(),
-        time => format!("{:.9}", Offset::UTC.to_datetime(Timestamp::from_nanosecond(time.into()).ok()?)),
+        time => {
+            format!("{:.digits$}", Offset::UTC.to_datetime(Timestamp::from_nanosecond(i128::from(time) * tick).ok()?))
+        }
     })
 }

@@ -112,6 +112,30 @@ impl Packing {
     }
 
     /// The physical values of stored ones, with NaN for those that are missing.
+    ///
+    /// Integers that no float holds, such as identifiers and nanoseconds, stay integers. If some of those are missing,
+    /// they become `marker`, and without one that is an error.
+    pub fn apply_exactly(&self, mut stored: Values, marker: Option<i64>) -> Result<Values> {
+        if !matches!(self.number, Number::I64 | Number::U64) || self.line().is_some() || !self.has_missing {
+            return self.apply(stored);
+        }
+        let is_signed = self.number == Number::I64;
+        let is_large = |word: &u64| (if is_signed { (*word as i64).unsigned_abs() } else { *word }) > 1 << 53;
+        let words: &mut [u64] = bytemuck::cast_slice_mut(&mut stored.bytes);
+        if !words.iter().any(|word| is_large(word) && !self.missing.contains(word)) {
+            return self.apply(stored);
+        }
+        for word in words.iter_mut().filter(|word| self.missing.contains(word)) {
+            *word = marker.filter(|_| is_signed).ok_or_else(|| {
+                Error::invalid(
+                    "some values are missing, and others are too large for a float with NaN; ask for raw values",
+                )
+            })? as u64;
+        }
+        Ok(Values { dtype: self.number.into(), ..stored })
+    }
+
+    /// The physical values of stored ones as floats, with NaN for those that are missing.
     pub fn apply(&self, stored: Values) -> Result<Values> {
         const STEP: usize = 2048;
         let Some(float) = self.float() else {

@@ -53,6 +53,17 @@ impl<'a> Locator<'a> {
 /// A URL as it may be shown: without user name, password and query. It need not be well formed.
 pub fn without_secrets(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    // A password may hold an unescaped `?` too, so a user's part before any `/` goes first.
+    let host_end = rest.find('/').unwrap_or(rest.len());
+    let has_user = |at: &usize| rest[..*at].split_once('?').is_some_and(|(head, _)| head.contains(':'));
+    if let Some(at) = rest[..host_end].rfind('@').filter(has_user) {
+        let is_port = rest.split(['?', ':']).nth(1).is_some_and(|port| port.parse::<u16>().is_ok());
+        return if is_port {
+            format!("{scheme}://")
+        } else {
+            without_secrets(&format!("{scheme}://{}", &rest[at + 1..]))
+        };
+    }
     // A `?` that no `=` follows is part of an S3 key or of a pattern.
     let is_query = |tail: &str| tail.contains('=') || scheme.to_ascii_lowercase().starts_with("http");
     let rest = rest.split_once('?').filter(|(_, tail)| is_query(tail)).map_or(rest, |(head, _)| head);

@@ -14,6 +14,12 @@ def is_phony(dim: str) -> bool:
     return dim.startswith("phony_dim_")
 
 
+def coordinate_names(variable: StoredVariable) -> list[str]:
+    """Mission products often separate the names with commas."""
+    names = variable.attrs.get("coordinates")
+    return re.findall(r"[^\s,;]+", names) if isinstance(names, str) else []
+
+
 def add_foreign_coordinates(stored: StoredGroup, wants: Callable[[str], bool]) -> None:
     """Adds the variables of other groups that `coordinates` attributes name."""
     here = stored.group.name
@@ -33,9 +39,7 @@ def add_foreign_coordinates(stored: StoredGroup, wants: Callable[[str], bool]) -
     own, added = dict(stored.variables), dict[str, str]()
     for variable in own.values():
         free_axes = list(range(len(variable.dims)))
-        references = variable.attrs.get("coordinates")
-        # Mission products often separate the names with commas.
-        for reference in re.findall(r"[^\s,;]+", references if isinstance(references, str) else ""):
+        for reference in coordinate_names(variable):
             path = posixpath.join(here, reference) if reference in own else find(reference)
             folder, name = posixpath.split(path or "")
             if path is None or not wants(name) or (folder == here and name not in own):

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import xarray as xr
@@ -13,12 +13,13 @@ from xarray.conventions import decode_cf_variables
 from .._errors import ArgumentError
 from .._group import Group, as_names
 from .._open import open
+from .._side_by_side import side_by_side
 from .._storage import with_credentials
 from ._coordinates import add_foreign_coordinates
 from ._h5coro import apply_conversion, cut, name_dimensions
 from ._lazy import ReadAhead
 from ._stored import StoredGroup
-from ._times import fast_time_coder
+from ._times import fast_coders
 
 _DECODERS = ("mask_and_scale", "decode_times", "concat_characters", "decode_coords", "use_cftime", "decode_timedelta")
 # Groups on a server are opened this many at a time, so that their round trips overlap.
@@ -51,9 +52,12 @@ class _Options:
     verbose: bool = False
     log_level: str | int | None = None
 
+    @cached_property
+    def _picked_and_dropped(self) -> list[set[str]]:
+        return [set(() if names is None else as_names(names)) for names in (self.pick_variables, self.drop_variables)]
+
     def wants(self, name: str) -> bool:
-        picked = as_names(self.pick_variables if self.pick_variables is not None else ())
-        dropped = as_names(self.drop_variables if self.drop_variables is not None else ())
+        picked, dropped = self._picked_and_dropped
         return (not picked or name in picked) and name not in dropped
 
 
@@ -76,8 +80,8 @@ class Engine(BackendEntrypoint):
         options = _Options(**keywords)
         top = _open_group(filename_or_obj, options)
         groups = [top, *(node for _, node in top.walk() if isinstance(node, Group))]
-        with ThreadPoolExecutor(_GROUPS_AT_ONCE if top._handle.is_remote else 1) as pool:
-            prepared = list(pool.map(lambda group: _prepare(group, options), groups))
+        at_once = _GROUPS_AT_ONCE if top._handle.is_remote else 1
+        prepared = side_by_side(lambda group: _prepare(group, options), groups, at_once)
         # As with the other engines, paths are relative if a group was named.
         above = top.name.rstrip("/")
         names = [g.name[len(above) + 1 :] or "." if options.group else g.name for g in groups]
@@ -130,8 +134,8 @@ def _decode(prepared: tuple[StoredGroup, dict[str, xr.Variable]], options: _Opti
         if name in variables:
             variables[name] = apply_conversion(name, variables[name], conversion)
     decoders = {name: getattr(options, name) for name in _DECODERS}
-    if options.use_cftime is None:
-        decoders["decode_times"] = fast_time_coder(options.decode_times)
+    if options.use_cftime is None and options.decode_times is True:
+        decoders |= fast_coders(variables, options.decode_timedelta)
     decoded, attrs, named = decode_cf_variables(variables, stored.attrs, **decoders)
 
     named |= stored.foreign_coordinates

@@ -8,7 +8,7 @@ import xarray as xr
 
 from .._errors import ArgumentError
 from .._group import as_names
-from ._coordinates import is_phony
+from ._coordinates import coordinate_names, is_phony
 from ._stored import StoredGroup
 
 # These describe the stored values, and would be false of converted ones.
@@ -36,8 +36,10 @@ def cut(stored: StoredGroup, hyperslices: Sequence[Sequence[int | None]]) -> Non
         raise ArgumentError(f"hyperslices must be [[start, stop], ...], not {hyperslices!r}")
     ranges = [slice(*(None if end is None else max(end, 0) for end in bounds)) for bounds in hyperslices]
 
+    named = {name for variable in stored.variables.values() for name in coordinate_names(variable)}
+
     def labels_axes(name: str) -> bool:
-        return stored.variables[name].dims == (name,) or name in stored.foreign_coordinates
+        return stored.variables[name].dims == (name,) or name in stored.foreign_coordinates | named
 
     by_dim: dict[str, slice] = {}
     for name in sorted(stored.variables, key=lambda name: (labels_axes(name), -len(stored.variables[name].dims))):

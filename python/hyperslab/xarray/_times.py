@@ -1,38 +1,53 @@
 """xarray's decoding of times, bit for bit, in one parallel pass."""
 
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.coders import CFDatetimeCoder
+from xarray.coders import CFDatetimeCoder, CFTimedeltaCoder
 from xarray.coding.common import lazy_elemwise_func
 from xarray.coding.times import decode_cf_datetime
 
 from .. import _native
+from .._errors import UnsupportedError
 
 _NANOSECONDS = np.dtype("datetime64[ns]")
 
 
-def fast_time_coder(decode_times: Any) -> Any:
-    """Our coder in place of xarray's default. A coder that the user chose stays."""
-    return _Coder() if decode_times is True else decode_times
+def fast_coders(variables: Mapping[str, xr.Variable], decode_timedelta: Any) -> dict[str, Any]:
+    """Our coder in place of xarray's default, unless the index coordinates show that nanoseconds will not do."""
+    for name, variable in variables.items():
+        if variable.dims == (name,) and variable.size and (clock := _clock_of(variable)):
+            ends = np.concatenate([variable[:1].values, variable[-1:].values])
+            if _to_nanoseconds(ends, clock) is None:
+                return {}
+    # Any coder for times would change xarray's default for timedeltas.
+    return {
+        "decode_times": _Coder(),
+        "decode_timedelta": CFTimedeltaCoder() if decode_timedelta is None else decode_timedelta,
+    }
 
 
 class _Coder(CFDatetimeCoder):
     """Takes the type from the units alone, so that opening reads no values."""
 
     def decode(self, variable: xr.Variable, name: Any = None) -> xr.Variable:
-        units, calendar = variable.attrs.get("units"), variable.attrs.get("calendar")
-        is_time = isinstance(units, str) and "since" in units and isinstance(calendar, str | None)
-        clock = _clock(units, calendar) if is_time and variable.dtype.kind in "if" else None
+        clock = _clock_of(variable)
         if clock is None:
             return super().decode(variable, name)
         attrs, encoding = dict(variable.attrs), dict(variable.encoding)
         encoding |= {key: attrs.pop(key) for key in ("units", "calendar") if key in attrs}
-        transform = partial(_decode, clock=clock, units=units, calendar=calendar)
+        transform = partial(_decode, clock=clock, name=name)
         data = lazy_elemwise_func(variable._data, transform, _NANOSECONDS)
         return xr.Variable(variable.dims, data, attrs, encoding, fastpath=True)
+
+
+def _clock_of(variable: xr.Variable) -> tuple[int, int] | None:
+    units, calendar = variable.attrs.get("units"), variable.attrs.get("calendar")
+    is_time = isinstance(units, str) and "since" in units and isinstance(calendar, str | None)
+    return _clock(units, calendar) if is_time and variable.dtype.kind in "if" else None
 
 
 @cache
@@ -46,11 +61,18 @@ def _clock(units: str, calendar: str | None) -> tuple[int, int] | None:
     return (epoch, next_tick - epoch) if times.dtype == _NANOSECONDS else None
 
 
-def _decode(ticks: Any, clock: tuple[int, int], units: str, calendar: str | None) -> Any:
-    ticks = np.asarray(ticks)
+def _to_nanoseconds(ticks: Any, clock: tuple[int, int]) -> Any:
     widened = np.require(ticks, "f8" if ticks.dtype.kind == "f" else "i8", ["C", "A"]).reshape(-1)
     times = _native.ticks_to_nanoseconds(widened, *clock)
+    return None if times is None else times.reshape(ticks.shape)
+
+
+def _decode(ticks: Any, clock: tuple[int, int], name: Any) -> Any:
+    times = _to_nanoseconds(np.asarray(ticks), clock)
     if times is None:
-        # Some lie outside the range of datetime64[ns], and xarray knows what to do about that.
-        return decode_cf_datetime(ticks, units, calendar)
-    return times.reshape(ticks.shape)
+        # The type is promised by now, and xarray would wrap these around to keep the promise.
+        raise UnsupportedError(
+            f"{name!r} has times outside the years 1679 to 2261; "
+            "open it with decode_times=xr.coders.CFDatetimeCoder(), or with decode_times=False"
+        )
+    return times

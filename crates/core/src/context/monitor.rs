@@ -1,15 +1,22 @@
 //! How a front end watches a call: progress, counters, and a way to stop it.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::Context;
+use crate::Result;
 
 /// What a front end implements to show progress and to stop calls.
 pub trait Monitor: Send + Sync {
     /// Asked on the calling thread, a few times a second. `true` ends the call with an error.
     fn interrupted(&self) -> bool {
         false
+    }
+
+    /// A local file of `len` bytes is about to be opened. An error refuses it.
+    fn opens(&self, _path: &Path, _len: u64) -> Result<()> {
+        Ok(())
     }
 
     /// A stage of `total` bytes begins. The function is told of bytes done, and is dropped when the stage ends.
@@ -31,6 +38,10 @@ impl Progress {
 }
 
 impl Context {
+    pub(crate) fn announce_file(&self, path: &Path, len: u64) -> Result<()> {
+        self.0.monitor.as_ref().map_or(Ok(()), |monitor| monitor.opens(path, len))
+    }
+
     /// Begins a stage of `total` bytes.
     pub fn progress(&self, stage: &str, total: u64) -> Progress {
         Progress(self.0.monitor.as_ref().and_then(|monitor| monitor.start(stage, total)))

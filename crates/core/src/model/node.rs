@@ -139,6 +139,11 @@ pub trait GroupNode: Any + Send + Sync {
         ready(Ok(())).boxed()
     }
 
+    /// Where absolute paths start, if the group may lie in another file than the source's own.
+    fn file_root(&self) -> Option<Node> {
+        None
+    }
+
     /// Equal for two paths to one group, in formats that have links. It is how a walk notices a cycle.
     fn identity(&self) -> Option<(u64, u64)> {
         None

@@ -42,6 +42,7 @@ impl LocalPlace {
         if !metadata.is_file() {
             return Err(Error::invalid("this is a pipe or a device, not a regular file"));
         }
+        context.announce_file(&self.absolute, metadata.len())?;
         let (key, version) = (NEXT_KEY.fetch_add(1, Relaxed), Version::of(&metadata));
         let file = LocalFile { key, path: self.absolute.clone(), version, changed: changed(&metadata) };
         Ok(Some(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context)))

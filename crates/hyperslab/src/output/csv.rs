@@ -14,6 +14,7 @@ use crate::times::iso_text;
 /// Cells that one thread formats at a time, and the number of such bands that are held before writing.
 const BAND_CELLS: usize = 1 << 16;
 const BANDS: usize = 32;
+const MAX_COLUMNS: u64 = 1 << 22;
 
 /// One column of the file: where it lies within a row of an array.
 struct Column<'a> {
@@ -29,9 +30,23 @@ fn columns_of<'a>(name: &str, dtype: &'a DataType, shape: &[u64]) -> Result<Vec<
             "CSV holds at most two dimensions, not {shape}; slice it, or write NPY"
         )));
     }
+    if count_columns(dtype).saturating_mul(shape.get(1).copied().unwrap_or(1)) > MAX_COLUMNS {
+        return Err(Error::invalid(format_args!("CSV holds at most {MAX_COLUMNS} columns; slice it, or write NPY")));
+    }
     let mut columns = Vec::new();
     flatten(Column { name: name.to_owned(), offset: 0, dtype }, shape.get(1..).unwrap_or_default(), &mut columns);
     Ok(columns)
+}
+
+fn count_columns(dtype: &DataType) -> u64 {
+    match dtype {
+        DataType::Array { base, shape } => shape.iter().copied().fold(count_columns(base), u64::saturating_mul),
+        DataType::Compound { fields, .. } => {
+            fields.iter().map(|f| count_columns(&f.dtype)).fold(0, u64::saturating_add)
+        }
+        _ => 1,
+    }
+    .max(1)
 }
 
 /// `area`, `data[0]`, `data[1]`, `position.x`, ...

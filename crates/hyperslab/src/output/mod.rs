@@ -55,7 +55,7 @@ pub fn save_array(array: &Array, path: &Path, raw: bool) -> Result<()> {
         let progress = context.progress("saving", byte_len(shape, dtype.size())?);
         in_slabs(array, &mut |values| {
             progress.advance(values.bytes.len() as u64);
-            let values = packing.apply(values)?;
+            let values = packing.apply_exactly(values, None).map_err(|error| array.blame(error))?;
             if is_npy { Ok(out.write_all(&values.bytes)?) } else { csv::write_rows(out, context, &[&values]) }
         })
     })
