@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import ArgumentError
+from ._file_like import is_file_like
 from ._frames import PathOrUrl
 from ._group import Group, as_names
 from ._open import open
@@ -38,7 +39,7 @@ def table(
         groups: The groups to take from each source. A source that lacks one is an error.
         label: Add the columns "source" and "group", which say where each row is from.
     """
-    sources = [sources] if isinstance(sources, str | os.PathLike) or hasattr(sources, "read") else list(sources)
+    sources = [sources] if isinstance(sources, str | os.PathLike) or is_file_like(sources) else list(sources)
     names, paths = as_names(columns), as_names(groups)
     if not (sources and names and paths):
         raise ArgumentError("a table needs at least one source, one group and one column")
