@@ -106,8 +106,7 @@ def test_the_scan_shape_of_merlin_can_be_stated_or_overridden(tmp_path):
     assert_holds(header, SCAN.reshape(6, 2, 6, 64))
     with pytest.warns(hs.DataWarning, match="2 frames are unused"):
         shifted = hs.open(header, nav_shape=(2, 5), sync_offset=2)
-    with pytest.warns(hs.DataWarning):
-        assert_array_equal(pickle.loads(pickle.dumps(shifted)), STACK[2:].reshape(2, 5, 6, 64))
+    assert_array_equal(pickle.loads(pickle.dumps(shifted)), STACK[2:].reshape(2, 5, 6, 64))
 
 
 @pytest.mark.parametrize(

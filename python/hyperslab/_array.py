@@ -104,6 +104,17 @@ class Array(Reducible):
         names = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
         return self._handle.between(to_nanoseconds(start_ns, "start_ns"), to_nanoseconds(end_ns, "end_ns"), names, mode)
 
+    def to_dask(self, chunks: Any = None) -> Any:
+        """A Dask array of the stored values, whose blocks are whole numbers of stored chunks or frames.
+
+        Args:
+            chunks: The size of a block, such as "50MB"; by default Dask's `array.chunk-size`. Or exact lengths as Dask
+                takes them, in a dict also by dimension name.
+        """
+        from ._dask.arrays import to_dask
+
+        return to_dask(self, chunks)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError(f"{self._place}: it is not in memory, so it cannot be had without a copy")

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from functools import partial
 from typing import Any, cast
 
 from numpy.typing import DTypeLike
@@ -12,8 +11,9 @@ from ._array import Array
 from ._errors import ArgumentError, DataWarning
 from ._file_like import FileLike, is_file_like, ranges_of
 from ._frames import Layout, PathOrUrl, Shape, Sources, frame_paths, layout_of, lengths, whole
-from ._group import wrap
-from ._storage import StorageOptions, native_options
+from ._group import Group, wrap
+from ._opening import AnyHandle, Call, Opening
+from ._storage import StorageOptions
 
 
 def open(
@@ -41,16 +41,16 @@ def open(
         if is_file_like(source):
             raise ArgumentError("nav_shape and sync_offset need a path or a URL, not a file object")
         return _open_frames(cast(Sources, source), None, nav_shape, sync_offset, storage_options)
-    options = native_options(storage_options, allow_outside)
     if is_file_like(source):
-        handle = _native.open_file_like(ranges_of(source), options)
+        opening = Opening(Call(_open_file_like, (source,), storage_options, allow_outside))
+        handle = opening.open(source)
     elif not isinstance(source, str | bytes | os.PathLike):
         raise ArgumentError(f"a source is a path, a URL, a list of them or a file object, not {type(source).__name__}")
     else:
-        handle, source = _native.open(os.fsdecode(source), options), anchored(source)
+        opening = Opening(Call(_native.open, (anchored(source),), storage_options, allow_outside))
+        handle = opening.open(os.fsdecode(source))
     show_notes(handle)
-    reopen = partial(open, storage_options=dict(storage_options or {}), allow_outside=allow_outside)
-    return wrap(handle, (reopen, (source,)))
+    return _root(opening)
 
 
 def open_raw(
@@ -104,16 +104,24 @@ def _open_frames(
     paths = frame_paths(source)
     nav = None if nav_shape is None else lengths(nav_shape, "nav_shape")
     offset = whole(sync_offset, "sync_offset", least=-(2**63))
-    handle = _native.open_frames(paths, layout, nav, offset, native_options(storage_options))
-    show_notes(handle, stacklevel=4)
-    paths = anchored(paths) if isinstance(paths, str) else [anchored(path) for path in paths]
-    return Array(handle, (_open_frames, (paths, layout, nav, offset, dict(storage_options or {}))))
+    fixed = anchored(paths) if isinstance(paths, str) else [anchored(path) for path in paths]
+    opening = Opening(Call(_native.open_frames, (fixed, layout, nav, offset), storage_options))
+    show_notes(opening.open(paths, layout, nav, offset), stacklevel=4)
+    return cast(Array, _root(opening))
+
+
+def _root(opening: Opening) -> Group | Array:
+    return wrap(opening.handle(), (_root, (opening,)))
+
+
+def _open_file_like(file: FileLike, options: _native.Options) -> AnyHandle:
+    return _native.open_file_like(ranges_of(file), options)
 
 
 def anchored(source: PathOrUrl) -> str:
     """The source in a form that means the same in a process with another current folder."""
     text = os.fsdecode(source)
-    return text if "://" in text or os.path.isabs(text) else os.path.join(os.getcwd(), text)
+    return text if not text or "://" in text or os.path.isabs(text) else os.path.join(os.getcwd(), text)
 
 
 def show_notes(handle: _native.Group | _native.Array, stacklevel: int = 3) -> None:

@@ -8,6 +8,8 @@ from ._errors import ArgumentError
 
 # The type's code, the shape and the bytes, in C order and native byte order.
 Packed = tuple[str, tuple[int, ...], bytes]
+# Running totals of a reduction: which of its arrays, the bounds of a box of its cells, and their bytes.
+Subtotal = tuple[int, list[tuple[int, int]], bytes]
 
 
 def pack(values: Any, what: str) -> Packed:

@@ -30,6 +30,7 @@ def rechunk(
     overwrite: bool = False,
     dry_run: bool = False,
     storage_options: StorageOptions | None = None,
+    client: Any = None,
 ) -> Any:
     """Rewrites `source` with other chunks or another compressor. The result appears whole or not at all.
 
@@ -52,6 +53,7 @@ def rechunk(
         overwrite: Replace a store at the destination.
         dry_run: Return the plan, and write nothing.
         storage_options: As for `open`.
+        client: A `distributed.Client`, whose workers share the work. `max_memory` is then that of each task.
 
     Returns:
         A `ZarrReport`, a `StoreReport`, or a list of those for many stores. If some of many fail, the others are still
@@ -80,7 +82,13 @@ def rechunk(
         },
     }
     destination = None if dest is None else path_text(dest)
-    result = _native.rechunk(_to_native(source), destination, keywords, native_options(storage_options))
+    if client is None or dry_run:
+        result = _native.rechunk(_to_native(source), destination, keywords, native_options(storage_options))
+    else:
+        from ._dask import rechunk as on_cluster
+
+        portable = source if isinstance(source, Array | Group) else paths_of(source)
+        result = on_cluster.rechunk(client, portable, destination, keywords, storage_options)
     for note in result.notes if isinstance(result, ZarrReport) else ():
         warnings.warn(note, DataWarning, stacklevel=2)
     outcomes = result if isinstance(result, list) else [result]

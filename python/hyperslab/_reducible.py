@@ -20,6 +20,7 @@ class Options(TypedDict):
     dark: NotRequired[ArrayLike | None]
     gain: NotRequired[ArrayLike | None]
     raw: NotRequired[bool]
+    client: NotRequired[Any]
 
 
 class Reducible(Node[_native.Array]):
@@ -36,6 +37,7 @@ class Reducible(Node[_native.Array]):
         dark: ArrayLike | None = None,
         gain: ArrayLike | None = None,
         raw: bool = False,
+        client: Any = None,
     ) -> tuple[Any, ...]:
         """Computes several reductions in one pass, and returns their results in order.
 
@@ -46,6 +48,7 @@ class Reducible(Node[_native.Array]):
             gain: Multiplies each frame after that.
             raw: Take stored values. Otherwise `_FillValue` and `missing_value` are skipped, and `scale_factor` and
                 `add_offset` are applied.
+            client: A `distributed.Client`, whose workers share the work.
         """
         if not all(isinstance(reduction, Reduction) for reduction in reductions):
             raise ArgumentError("reduce takes instances of the classes in hyperslab.reductions, such as Sum(axis=0)")
@@ -53,7 +56,12 @@ class Reducible(Node[_native.Array]):
         given = {"where": None if where is True else where, "dark": dark, "gain": gain}
         packed = [None if value is None else pack(value, name) for name, value in given.items()]
         wanted = [reduction._wanted(shape) for reduction in reductions]
-        results = _native.reduce(self._handle, wanted, packed, raw, os.environ.get("HYPERSLAB_SIMD") or None)
+        if client is None:
+            results = _native.reduce(self._handle, wanted, packed, raw, os.environ.get("HYPERSLAB_SIMD") or None)
+        else:
+            from ._dask.reduce import Job
+
+            results = Job(self, wanted, packed, raw).run(client)
         return tuple(reduction._finish(result, shape) for reduction, result in zip(reductions, results, strict=True))
 
     def sum(
@@ -110,13 +118,14 @@ class Reducible(Node[_native.Array]):
         dark: ArrayLike | None = None,
         gain: ArrayLike | None = None,
         raw: bool = False,
+        client: Any = None,
     ) -> NDArray[np.float64]:
         """The sum of each frame times each mask: masks of shape `(k, *sig_shape)` give `(*nav_shape, k)`.
 
         On a 4-D array, one mask of a frame's shape gives one image. Pixels whose weight is zero are passed over.
         `reduce` has the options.
         """
-        return np.asarray(self.reduce(ApplyMasks(masks), where=where, dark=dark, gain=gain, raw=raw)[0])
+        return np.asarray(self.reduce(ApplyMasks(masks), where=where, dark=dark, gain=gain, raw=raw, client=client)[0])
 
     def center_of_mass(
         self,
@@ -126,12 +135,13 @@ class Reducible(Node[_native.Array]):
         dark: ArrayLike | None = None,
         gain: ArrayLike | None = None,
         raw: bool = False,
+        client: Any = None,
     ) -> NDArray[np.float64]:
         """The centre of mass of each frame times `mask`, in pixels: `(*nav_shape, 2)`, y then x.
 
         It is NaN for an empty frame. `reduce` has the options.
         """
-        return np.asarray(self.reduce(CenterOfMass(mask), where=where, dark=dark, gain=gain, raw=raw)[0])
+        return np.asarray(self.reduce(CenterOfMass(mask), where=where, dark=dark, gain=gain, raw=raw, client=client)[0])
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         """NumPy's functions broadcast `where` from the last axes, whereas our methods apply it to the first."""

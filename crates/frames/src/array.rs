@@ -181,6 +181,10 @@ impl ArrayNode for FrameArray {
         ready(self.find(selection)).boxed()
     }
 
+    fn seams(&self, axis: usize) -> Indices {
+        if axis < self.nav_strides.len() { self.info.seams(axis) } else { Indices::range(0..0) }
+    }
+
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {
         ready(Ok(self.attributes.clone())).boxed()
     }

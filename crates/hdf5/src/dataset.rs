@@ -235,6 +235,17 @@ impl ArrayNode for Dataset {
         self.find_pieces(selection).boxed()
     }
 
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        async {
+            match self.content.as_ref().map(|content| &content.storage) {
+                Ok(Storage::External(files)) => files.open_all(&self.entity.file).await,
+                Ok(Storage::Mapped(mapped)) => mapped.open_sources().await,
+                _ => {}
+            }
+        }
+        .boxed()
+    }
+
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {
         netcdf::shown_attributes(&self.entity).boxed()
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use hyperslab_core::Result;
 use hyperslab_core::model::{Buffer, Conversion, Piece, Region, Selection, Source, byte_len, c_strides};
 use hyperslab_core::storage::Object;
@@ -43,6 +43,12 @@ impl ExternalFiles {
             Ok(Segment { name, offset, bytes: start..end })
         })?;
         Ok(Self { names, segments })
+    }
+
+    pub async fn open_all(&self, file: &File) {
+        if let Ok(names) = LocalHeap::read(file, self.names).await {
+            join_all(self.segments.iter().map(|segment| segment.open(file, &names, u64::MAX))).await;
+        }
     }
 
     pub async fn pieces(

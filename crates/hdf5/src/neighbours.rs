@@ -55,7 +55,7 @@ impl Neighbourhood {
                 }
                 continue;
             }
-            match location.open().await {
+            match location.open_referred().await {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 object => return Ok(Some((location, object?))),
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt};
 use hyperslab_core::model::{
-    ArrayInfo, ArrayNode, Buffer, Conversion, Convert, DataType, Field, Piece, Selection, Values,
+    ArrayInfo, ArrayNode, Buffer, Conversion, Convert, DataType, Field, Indices, Piece, Selection, Values,
 };
 use hyperslab_core::{Error, ErrorKind, Result, did_you_mean};
 
@@ -54,6 +54,14 @@ impl ArrayNode for FieldOf {
             Ok(pieces)
         }
         .boxed()
+    }
+
+    fn seams(&self, axis: usize) -> Indices {
+        self.whole.seams(axis)
+    }
+
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        self.whole.open_references()
     }
 
     fn dims(&self) -> BoxFuture<'_, Result<Option<Vec<String>>>> {

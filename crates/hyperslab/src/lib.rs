@@ -24,6 +24,7 @@ mod output;
 mod physical;
 mod rechunk;
 mod reduce;
+mod shares;
 mod table;
 mod times;
 mod verify;
@@ -43,7 +44,9 @@ pub use hyperslab_core::storage::close_idle_files;
 pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 pub use hyperslab_core::{parse_shape, parse_size};
 pub use hyperslab_frames::{RawLayout, Scan};
-pub use hyperslab_reduce::{ReduceOptions, Reduction, Statistic, disk, ring, simd_levels};
+pub use hyperslab_reduce::{
+    ReduceOptions, Reduction, Shared as SharedReductions, Statistic, Subtotal, disk, ring, simd_levels,
+};
 pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};
 pub use hyperslab_strax::{Compressor, DEFAULT_MIN_GAP, NewChunk, Report as StoreReport, Span, TimeMode};
 pub use hyperslab_zarr::{

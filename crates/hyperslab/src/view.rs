@@ -7,6 +7,8 @@ use hyperslab_core::Result;
 use hyperslab_core::engine::pieces_in_any_order;
 use hyperslab_core::model::{ArrayInfo, ArrayNode, Attributes, Axis, Buffer, Indices, Piece, Selection, Values};
 
+use crate::shares::seams_among;
+
 /// What an index picks. Each axis of the whole array occurs once, in `fixed` or in one of `axes`.
 #[derive(Default)]
 pub(crate) struct Picks {
@@ -170,6 +172,17 @@ impl ArrayNode for View {
             Ok(pieces.into_iter().map(|piece| self.narrow(piece, None)).collect())
         }
         .boxed()
+    }
+
+    fn seams(&self, axis: usize) -> Indices {
+        match &self.picks.axes[axis] {
+            ViewAxis::Along(k, positions) => seams_among(&self.whole.seams(*k), positions),
+            _ => self.info.seams(axis),
+        }
+    }
+
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        self.whole.open_references()
     }
 
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {

@@ -58,6 +58,14 @@ impl Array {
         self.0.notes()
     }
 
+    fn blocks(&self, py: Python<'_>, bytes: u64) -> PyResult<Vec<Vec<u64>>> {
+        call(py, || self.0.blocks(bytes))
+    }
+
+    fn open_references(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || self.0.open_references())
+    }
+
     fn view(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
         self.0.view(&to_index(key)?).map(Self).or_raise(key.py())
     }

@@ -11,9 +11,12 @@ mod numpy;
 mod open;
 mod rechunk;
 mod reduce;
+mod shared_rechunk;
+mod shared_reductions;
 mod storage;
 mod times;
 mod verify;
+mod versions;
 mod zarr;
 
 use std::ffi::OsString;
@@ -33,6 +36,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<group::Group>()?;
     module.add_class::<open::Options>()?;
+    module.add_class::<shared_rechunk::ZarrClaim>()?;
+    module.add_class::<shared_rechunk::ZarrPlan>()?;
+    module.add_class::<shared_reductions::SharedReductions>()?;
+    module.add_class::<versions::Versions>()?;
     module.add_function(wrap_pyfunction!(array::read_many, module)?)?;
     module.add_function(wrap_pyfunction!(call::configure, module)?)?;
     module.add_function(wrap_pyfunction!(call::close_idle_files, module)?)?;
@@ -49,6 +56,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(reduce::simd_levels, module)?)?;
     module.add_function(wrap_pyfunction!(verify::verify, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(shared_rechunk::becomes_zarr, module)?)?;
+    module.add_function(wrap_pyfunction!(shared_rechunk::find_stores, module)?)?;
     module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;
     module.add_function(wrap_pyfunction!(times::ticks_to_nanoseconds, module)?)?;
     Ok(())

@@ -22,6 +22,10 @@ impl Options {
     fn new(allow_outside: bool, storage: Option<Storage>) -> Self {
         Self(OpenOptions { context: context(), storage: storage.map(Into::into).unwrap_or_default(), allow_outside })
     }
+
+    fn with_threads(&self, threads: usize) -> Self {
+        Self(OpenOptions { context: self.0.context.clone().with_threads(threads), ..self.0.clone() })
+    }
 }
 
 #[pyfunction]

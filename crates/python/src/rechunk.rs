@@ -27,6 +27,17 @@ pub(crate) struct Keywords {
     zarr: ZarrKeywords,
 }
 
+impl Keywords {
+    pub(crate) fn into_options(self, options: &Options) -> hyperslab::Result<RechunkOptions> {
+        let Self { target_size, compressor, min_gap, max_memory, overwrite, dry_run, zarr } = self;
+        let mut open = options.0.clone();
+        if let Some(bytes) = max_memory {
+            open.context = open.context.with_memory(bytes);
+        }
+        Ok(RechunkOptions { open, target_size, compressor, min_gap, overwrite, dry_run, zarr: zarr.parse()? })
+    }
+}
+
 #[derive(FromPyObject)]
 pub(crate) enum Source<'py> {
     Array(Bound<'py, Array>),
@@ -49,13 +60,7 @@ pub(crate) fn rechunk<'py>(
     keywords: Keywords,
     options: &Options,
 ) -> PyResult<Any<'py>> {
-    let Keywords { target_size, compressor, min_gap, max_memory, overwrite, dry_run, zarr } = keywords;
-    let zarr = zarr.parse().or_raise(py)?;
-    let mut open = options.0.clone();
-    if let Some(bytes) = max_memory {
-        open.context = open.context.with_memory(bytes);
-    }
-    let options = RechunkOptions { open, target_size, compressor, min_gap, overwrite, dry_run, zarr };
+    let options = keywords.into_options(options).or_raise(py)?;
     let destination = destination.as_deref();
     let of_node = |node: Node| match destination {
         Some(destination) => call(py, || options.rechunk(&node, destination)),

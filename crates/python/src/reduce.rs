@@ -41,6 +41,17 @@ impl Wanted {
     }
 }
 
+pub(crate) fn parse_pass(
+    wanted: Vec<Wanted>,
+    region_dark_gain: [Option<Packed>; 3],
+    raw: bool,
+    simd: Option<String>,
+) -> Result<(Vec<Reduction>, ReduceOptions)> {
+    let reductions = wanted.into_iter().map(Wanted::into_reduction).collect::<Result<_>>()?;
+    let [region, dark, gain] = region_dark_gain.map(|packed| packed.map(Packed::into_values).transpose());
+    Ok((reductions, ReduceOptions { region: region?, dark: dark?, gain: gain?, raw, simd }))
+}
+
 #[pyfunction]
 pub(crate) fn reduce<'py>(
     py: Python<'py>,
@@ -51,9 +62,8 @@ pub(crate) fn reduce<'py>(
     simd: Option<String>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let results = call(py, || {
-        let reductions = wanted.into_iter().map(Wanted::into_reduction).collect::<Result<Vec<_>>>()?;
-        let [region, dark, gain] = region_dark_gain.map(|packed| packed.map(Packed::into_values).transpose());
-        array.0.reduce(&reductions, &ReduceOptions { region: region?, dark: dark?, gain: gain?, raw, simd })
+        let (reductions, options) = parse_pass(wanted, region_dark_gain, raw, simd)?;
+        array.0.reduce(&reductions, &options)
     })?;
     results.into_iter().map(|values| to_ndarray(py, values)).collect()
 }

@@ -38,6 +38,10 @@ macro_rules! additive {
             fn merge(self, total: $total, partial: $partial) -> $total {
                 $add(total, <$total>::from(partial))
             }
+
+            fn combine(self, a: $total, b: $total) -> $total {
+                $add(a, b)
+            }
         }
     };
 }
@@ -148,6 +152,10 @@ macro_rules! extremes {
             fn merge(self, total: $word, key: $word) -> $word {
                 total.max(key)
             }
+
+            fn combine(self, a: $word, b: $word) -> $word {
+                a.max(b)
+            }
         }
     )*};
 }
@@ -201,5 +209,9 @@ impl Fold for Moments {
     fn merge(self, total: [f64; 4], partial: [f64; 4]) -> [f64; 4] {
         let joined @ [origin, count, sum, _] = self.join(total, partial);
         if count == 0.0 { total } else { Self::around(origin + sum / count, joined) }
+    }
+
+    fn combine(self, a: [f64; 4], b: [f64; 4]) -> [f64; 4] {
+        self.merge(a, b)
     }
 }

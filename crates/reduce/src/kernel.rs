@@ -31,6 +31,7 @@ pub(crate) trait Fold: Copy + Sync {
     fn add(self, partial: Self::Partial, element: Self::Element) -> Self::Partial;
     fn join(self, a: Self::Partial, b: Self::Partial) -> Self::Partial;
     fn merge(self, total: Self::Total, partial: Self::Partial) -> Self::Total;
+    fn combine(self, a: Self::Total, b: Self::Total) -> Self::Total;
 }
 
 type Bytes<F> = <<F as Fold>::Element as Stored>::Bytes;
@@ -65,6 +66,15 @@ impl<F: Fold> Kernel for Along<F> {
     fn merge(&self, totals: &mut [u8], partials: &[u8]) {
         let pairs = bytemuck::cast_slice_mut(totals).iter_mut().zip(bytemuck::cast_slice(partials));
         pairs.for_each(|(total, partial)| *total = self.fold.merge(*total, *partial));
+    }
+
+    fn combine(&self, totals: &mut [u8], others: &[u8]) {
+        let pairs = bytemuck::cast_slice_mut(totals).iter_mut().zip(bytemuck::cast_slice(others));
+        pairs.for_each(|(total, other)| *total = self.fold.combine(*total, *other));
+    }
+
+    fn keeps(&self, axis: usize) -> bool {
+        self.kept[axis]
     }
 }
 

@@ -12,6 +12,7 @@ mod pass;
 mod patches;
 mod physical;
 mod region;
+mod shares;
 mod simd;
 mod statistic;
 mod stored;
@@ -21,6 +22,7 @@ use hyperslab_core::model::{ArrayNode, DataType, Number, Values};
 use hyperslab_core::{Context, Error, Result};
 pub use masks::{disk, ring};
 pub use packing::Packing;
+pub use shares::{Shared, Subtotal};
 pub use simd::simd_levels;
 pub use statistic::Statistic;
 
@@ -79,18 +81,32 @@ pub fn reduce(
     options: &ReduceOptions,
 ) -> Result<Vec<Values>> {
     let input = Input::new(context, array, options)?;
-    let jobs = reductions.iter().map(|reduction| match reduction {
-        Reduction::Statistic(statistic, axes) => statistic::job(&input, *statistic, axes.as_deref()),
-        Reduction::Masks(masks) => masks::job(&input, masks),
-        Reduction::CenterOfMass(mask) => masks::center_of_mass_job(&input, mask.as_ref()),
-    });
-    let jobs = jobs.collect::<Result<Vec<_>>>()?;
-    let tallies: Vec<&Tally<'_>> = jobs.iter().flat_map(|job| &job.tallies).collect();
-    pass::run(context, array, &input, &tallies)?;
-    jobs.into_iter().map(|job| (job.finish)(job.tallies.into_iter().map(Tally::into_totals).collect())).collect()
+    let jobs = input.jobs(reductions)?;
+    let tallies = Job::tallies(&jobs);
+    pass::run(context, array, &input, &tallies, None)?;
+    jobs.into_iter().map(Job::into_result).collect()
+}
+
+impl<'a> Job<'a> {
+    fn tallies(jobs: &[Self]) -> Vec<&Tally<'a>> {
+        jobs.iter().flat_map(|job| &job.tallies).collect()
+    }
+
+    fn into_result(self) -> Result<Values> {
+        (self.finish)(self.tallies.into_iter().map(Tally::into_totals).collect())
+    }
 }
 
 impl Input {
+    fn jobs<'a>(&'a self, reductions: &'a [Reduction]) -> Result<Vec<Job<'a>>> {
+        let jobs = reductions.iter().map(|reduction| match reduction {
+            Reduction::Statistic(statistic, axes) => statistic::job(self, *statistic, axes.as_deref()),
+            Reduction::Masks(masks) => masks::job(self, masks),
+            Reduction::CenterOfMass(mask) => masks::center_of_mass_job(self, mask.as_ref()),
+        });
+        jobs.collect()
+    }
+
     fn new(context: &Context, array: &dyn ArrayNode, options: &ReduceOptions) -> Result<Self> {
         let dtype = array.info().dtype.as_ref().map_err(Error::clone)?;
         let not_numbers = || Error::invalid(format_args!("only numbers can be reduced, and its elements are {dtype}"));

@@ -5,13 +5,13 @@ use std::sync::{Mutex, PoisonError};
 
 use hyperslab_core::context::lock;
 use hyperslab_core::engine::{self, Block, Consumer, Request};
-use hyperslab_core::model::{ArrayNode, DataType, Indices, Selection, Values, byte_len};
+use hyperslab_core::model::{ArrayNode, Buffer, DataType, Indices, Selection, Values, byte_len};
 use hyperslab_core::{Context, Result};
 
 use crate::Input;
 use crate::patches::Patches;
 use crate::stored::Line;
-use crate::tile::Tile;
+use crate::tile::{Place, Tile};
 
 /// Physical values are made this many at a time, so that they stay in a core's own cache.
 const STAGED: u64 = 1 << 14;
@@ -36,6 +36,12 @@ pub(crate) trait Kernel: Sync {
     /// Adds consecutive cells of a patch to as many totals.
     fn merge(&self, totals: &mut [u8], partials: &[u8]);
 
+    /// Adds totals to as many others.
+    fn combine(&self, totals: &mut [u8], others: &[u8]);
+
+    /// Whether an axis of the array is one of the totals. Those come first there.
+    fn keeps(&self, axis: usize) -> bool;
+
     /// An axis, and the only positions along it that matter.
     fn crop(&self) -> Option<(usize, Range<u64>)> {
         None
@@ -57,10 +63,10 @@ pub(crate) struct Workspace {
 
 /// An array of running totals.
 pub(crate) struct Tally<'a> {
-    kernel: Box<dyn Kernel + 'a>,
+    pub kernel: Box<dyn Kernel + 'a>,
     /// Whether the kernel is given physical values as `f64`, and not stored ones.
     staged: bool,
-    shape: Vec<u64>,
+    pub shape: Vec<u64>,
     /// The cells that a stretch of the array comes back to again and again.
     busy_cells: u64,
     totals: Mutex<Values>,
@@ -74,6 +80,36 @@ impl<'a> Tally<'a> {
 
     pub(crate) fn into_totals(self) -> Values {
         self.totals.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn total_size(&self) -> usize {
+        self.kernel.cell_sizes().1
+    }
+
+    /// The cells that a box of the array falls on.
+    pub(crate) fn cells_of(&self, part: &[Range<u64>]) -> Vec<Range<u64>> {
+        let mut kept = (0..part.len()).filter(|k| self.kernel.keeps(*k)).map(|k| part[k].clone());
+        self.shape.iter().map(|len| kept.next().unwrap_or(0..*len)).collect()
+    }
+
+    pub(crate) fn copy_of(&self, place: &Place) -> Result<Buffer> {
+        let (size, totals) = (self.total_size(), lock(&self.totals));
+        let (mut copy, mut at) = (Buffer::zeroed((place.count() * size) as u64)?, 0);
+        place.for_each_run(&self.shape, |start, len| {
+            copy[at..][..len * size].copy_from_slice(&totals.bytes[start * size..][..len * size]);
+            at += len * size;
+        })?;
+        Ok(copy)
+    }
+
+    /// Adds what [`Self::copy_of`] has given.
+    pub(crate) fn combine(&self, place: &Place, mut others: &[u8]) -> Result<()> {
+        let (size, mut totals) = (self.total_size(), lock(&self.totals));
+        place.for_each_run(&self.shape, |start, len| {
+            let run;
+            (run, others) = others.split_at(len * size);
+            self.kernel.combine(&mut totals.bytes[start * size..][..len * size], run);
+        })
     }
 
     fn merge(&self, patches: &mut Patches) -> Result<()> {
@@ -118,13 +154,26 @@ fn bands(array: &dyn ArrayNode, input: &Input, whole: Selection, busy_cells: u64
     (0..shape[k]).step_by(step as usize).map(band).collect()
 }
 
-/// Adds what the region chooses of the array to the tallies.
-pub(crate) fn run(context: &Context, array: &dyn ArrayNode, input: &Input, tallies: &[&Tally<'_>]) -> Result<()> {
+fn within(mut selection: Selection, share: Option<&[Range<u64>]>) -> Option<Selection> {
+    for (axis, range) in selection.axes.iter_mut().zip(share.unwrap_or_default()) {
+        *axis = axis.slice(axis.within(range.clone()));
+    }
+    (!selection.is_empty()).then_some(selection)
+}
+
+/// Adds what the region chooses of the array, or of one box of it, to the tallies.
+pub(crate) fn run(
+    context: &Context,
+    array: &dyn ArrayNode,
+    input: &Input,
+    tallies: &[&Tally<'_>],
+    share: Option<&[Range<u64>]>,
+) -> Result<()> {
     let Some(busy_cells) = tallies.iter().map(|tally| tally.busy_cells).max() else { return Ok(()) };
     let bands = bands(array, input, needed(input, tallies), busy_cells);
     let (item_size, idle) = (input.physical.packing.number.size(), &Mutex::default());
     for (number, band) in (1..).zip(&bands) {
-        let selections = input.region.selections(band).into_iter();
+        let selections = input.region.selections(band).into_iter().filter_map(|selection| within(selection, share));
         let requests = &selections.map(|selection| Request { array, selection, path: "" }).collect::<Vec<_>>();
         let mut lens = requests.iter().map(|request| byte_len(&request.selection.shape(), item_size));
         let len = lens.try_fold(0_u64, |sum, len| len.map(|len| sum.saturating_add(len)))?;

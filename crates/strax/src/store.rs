@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use futures::future::{BoxFuture, FutureExt, ready, try_join_all};
 use hyperslab_core::model::{
-    ArrayInfo, ArrayNode, Attribute, Attributes, Conversion, Encoded, Piece, Selection, Source,
+    ArrayInfo, ArrayNode, Attribute, Attributes, Conversion, Encoded, Indices, Piece, Selection, Source,
 };
 use hyperslab_core::storage::Location;
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt, commit};
@@ -179,6 +179,10 @@ impl ArrayNode for Store {
             Ok(try_join_all(holders.map(piece)).await?.into_iter().flatten().collect())
         }
         .boxed()
+    }
+
+    fn seams(&self, _axis: usize) -> Indices {
+        self.metadata.chunks.iter().filter(|chunk| chunk.rows > 0).map(|chunk| chunk.first_row).skip(1).collect()
     }
 
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {

@@ -6,7 +6,7 @@ mod monitor;
 mod process;
 mod workers;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 
 pub use budget::Reservation;
 pub(crate) use cache::{Cached, Entries, Key};
@@ -14,6 +14,7 @@ pub use monitor::{Counter, Monitor, Progress, Stats};
 pub use process::{PerProcess, lock};
 pub use workers::catch_panic;
 
+use crate::storage::Versions;
 use budget::Budget;
 use cache::Cache;
 
@@ -31,6 +32,8 @@ struct Settings {
     monitor: Option<Arc<dyn Monitor>>,
     stats: Arc<Stats>,
     state: Arc<PerProcess<State>>,
+    /// It holds files, which hold this context.
+    versions: Weak<Versions>,
 }
 
 #[derive(Default)]
@@ -49,6 +52,7 @@ impl Default for Context {
                 monitor: None,
                 stats: Arc::default(),
                 state: Arc::default(),
+                versions: Weak::new(),
             }))
         });
         SHARED.clone()
@@ -69,6 +73,15 @@ impl Context {
     /// The same context, reporting to `monitor` and counting from zero.
     pub fn with_monitor(self, monitor: Arc<dyn Monitor>) -> Self {
         self.changed(|settings| (settings.monitor, settings.stats) = (Some(monitor), Arc::default()))
+    }
+
+    /// The same context, noting the files that it opens in `versions` for as long as that lives.
+    pub fn with_versions(self, versions: &Arc<Versions>) -> Self {
+        self.changed(|settings| settings.versions = Arc::downgrade(versions))
+    }
+
+    pub(crate) fn versions(&self) -> Option<Arc<Versions>> {
+        self.0.versions.upgrade()
     }
 
     fn changed(mut self, change: impl FnOnce(&mut Settings)) -> Self {

@@ -107,6 +107,9 @@ pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>]
             };
             plan::plan(context, &targets, items, consumer.min_batch_len(), C::IN_ORDER)
         })?;
+        if let Some(versions) = context.versions() {
+            context.wait(versions.confirm())?;
+        }
         schedule::run(context, &progress, &targets, plan, consumer)
     })
 }

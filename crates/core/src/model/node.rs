@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt, ready};
 
-use super::{Buffer, DataType, NetcdfView, Piece, Selection, Values};
+use super::{Buffer, DataType, Indices, NetcdfView, Piece, Selection, Values};
 use crate::Result;
 
 /// A member of a group, or a whole source.
@@ -56,6 +56,15 @@ pub struct ArrayInfo {
     pub chunks: Option<Vec<u64>>,
 }
 
+impl ArrayInfo {
+    /// See [`ArrayNode::seams`]. Without chunks, any position will do.
+    pub fn seams(&self, axis: usize) -> Indices {
+        let len = self.shape.as_ref().map_or(0, |shape| shape[axis]);
+        let chunk = self.chunks.as_ref().map_or(1, |chunks| chunks[axis]);
+        Indices::even(chunk, chunk as i64, len.saturating_sub(1) / chunk)
+    }
+}
+
 /// An array in some format.
 pub trait ArrayNode: Any + Send + Sync {
     /// Its type and shape.
@@ -64,6 +73,16 @@ pub trait ArrayNode: Any + Send + Sync {
     /// The pieces that hold each element of `selection` exactly once, with [`Piece::filled`] where nothing is stored.
     /// The selection is not empty. The work must follow its size, and not the array's.
     fn pieces<'a>(&'a self, selection: &'a Selection) -> BoxFuture<'a, Result<Vec<Piece>>>;
+
+    /// The positions within an axis, in order, before which it can be cut without splitting what is stored together.
+    fn seams(&self, axis: usize) -> Indices {
+        self.info().seams(axis)
+    }
+
+    /// Opens the files that it refers to for its elements. One that cannot be opened fails later, when it is read.
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        ready(()).boxed()
+    }
 
     /// Its attributes.
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {

@@ -114,7 +114,26 @@ impl Location {
 
     /// See [`Place::open`].
     pub async fn open_unless_folder(&self) -> Result<Option<Object>> {
+        let found = self.open_unnoted().await?;
+        if let (Some(object), Some(versions)) = (&found, self.context.versions()) {
+            versions.note(self, object);
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn open_unnoted(&self) -> Result<Option<Object>> {
         self.place.open(&self.context).await.at(self)
+    }
+
+    /// Like [`Self::open`], for a file that the source refers to. All processes that share the source get one version.
+    pub async fn open_referred(&self) -> Result<Object> {
+        let found = self.open().await;
+        if let Some(versions) = self.context.versions()
+            && found.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
+        {
+            versions.note_referred(self, found.as_ref().ok())?;
+        }
+        found
     }
 
     /// The present version of the file. No descriptor is held.

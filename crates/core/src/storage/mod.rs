@@ -7,8 +7,10 @@ mod local;
 mod location;
 mod object;
 mod reader;
+mod versions;
 
 pub use file_pool::{close_idle_files, descriptor_share};
 pub use location::{Change, Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};
 pub use reader::RangeReader;
+pub use versions::Versions;

@@ -9,7 +9,7 @@ mod slab;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, FutureExt, try_join_all};
+use futures::future::{BoxFuture, FutureExt, join_all, try_join_all};
 use hyperslab_core::context::lock;
 use hyperslab_core::model::{ArrayNode, Piece, Selection};
 use hyperslab_core::{Error, Result, ResultExt};
@@ -152,6 +152,11 @@ impl Mapped {
             pieces.extend(cover.left.into_iter().map(|to| Piece::filled(fill.clone(), to)));
         }
         Ok(pieces)
+    }
+
+    pub async fn open_sources(&self) {
+        let sources = join_all(self.entries.iter().map(|entry| self.source_of(entry))).await;
+        join_all(Vec::from_iter(sources.into_iter().flatten().flatten().map(Dataset::open_references))).await;
     }
 
     async fn source_of<'a>(&self, entry: &'a Entry) -> Result<Option<&'a Dataset>> {

@@ -69,6 +69,10 @@ impl ArrayNode for Resized {
         .boxed()
     }
 
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        self.dataset.open_references()
+    }
+
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {
         self.dataset.attributes()
     }

@@ -55,11 +55,16 @@ impl RechunkOptions {
     /// that name inside it. Any other group or array becomes a Zarr store.
     pub fn rechunk(&self, source: &Node, destination: impl AsRef<OsStr>) -> Result<Rechunked> {
         match source {
-            Node::Array(array) if let Some(store) = array.store().filter(|_| self.zarr == ZarrOptions::default()) => {
+            Node::Array(array) if let Some(store) = array.store().filter(|_| !self.becomes_zarr(source)) => {
                 self.copy_store(store, &self.open.locate(destination)?).map(Rechunked::Store)
             }
             _ => self.write_zarr(source, destination.as_ref()).map(Rechunked::Zarr),
         }
+    }
+
+    /// Whether [`Self::rechunk`] writes Zarr, and not a strax store.
+    pub fn becomes_zarr(&self, source: &Node) -> bool {
+        source.store_location().is_err() || self.zarr != ZarrOptions::default()
     }
 
     /// Replaces the strax store in a local folder: stages, syncs and verifies the new one, and only then swaps.

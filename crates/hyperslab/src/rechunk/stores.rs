@@ -38,13 +38,19 @@ impl RechunkOptions {
         }
     }
 
-    /// Rechunks strax stores in turn, and gives each one's outcome. One that fails does not stop the others.
-    pub fn rechunk_stores(&self, sources: &[Location], destination: Option<&OsStr>) -> Result<Vec<Result<Report>>> {
+    /// Fails if the options do not suit strax stores, or if two of them would go to one place.
+    pub fn check_stores(&self, sources: &[Location], destination: Option<&OsStr>) -> Result<()> {
         self.store_settings()?;
         let mut names = std::collections::HashSet::new();
         if let Some(twin) = sources.iter().find(|source| destination.is_some() && !names.insert(source.file_name())) {
             return Err(Error::invalid("another source has the same name, and so the same destination").at(twin));
         }
+        Ok(())
+    }
+
+    /// Rechunks strax stores in turn, and gives each one's outcome. One that fails does not stop the others.
+    pub fn rechunk_stores(&self, sources: &[Location], destination: Option<&OsStr>) -> Result<Vec<Result<Report>>> {
+        self.check_stores(sources, destination)?;
         let rechunk = |source: &Location| match destination {
             None => hyperslab_strax::rechunk_in_place(source, &self.store_settings()?),
             Some(destination) => match &self.open.open_location(source.clone())? {

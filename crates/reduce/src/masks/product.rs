@@ -140,6 +140,14 @@ impl<F: Real> Kernel for Product<'_, F> {
         cast_slice_mut::<_, f64>(totals).iter_mut().zip(cast_slice::<_, f64>(partials)).for_each(|(sum, x)| *sum += x);
     }
 
+    fn combine(&self, totals: &mut [u8], others: &[u8]) {
+        self.merge(totals, others);
+    }
+
+    fn keeps(&self, axis: usize) -> bool {
+        axis < self.scan_rank()
+    }
+
     fn crop(&self) -> Option<(usize, Range<u64>)> {
         Some((self.scan_rank(), self.rows.clone()))
     }

@@ -13,14 +13,18 @@ const LONGEST_DOCUMENT: u64 = 100_000_000;
 
 /// The file, or `None` if there is none.
 pub(super) async fn open_if_present(location: &Location) -> Result<Option<Object>> {
-    match location.open().await {
+    unless_absent(location.open().await)
+}
+
+fn unless_absent(opened: Result<Object>) -> Result<Option<Object>> {
+    match opened {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         found => found.map(Some),
     }
 }
 
 pub(super) async fn read_json(folder: &Location, name: &str) -> Result<Option<Value>> {
-    let Some(object) = open_if_present(&folder.child(name)?).await? else { return Ok(None) };
+    let Some(object) = unless_absent(folder.child(name)?.open_referred().await)? else { return Ok(None) };
     if object.len() > LONGEST_DOCUMENT {
         return Err(Error::unsupported("a metadata file of over 100 MB").at(&object));
     }

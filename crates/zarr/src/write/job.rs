@@ -177,7 +177,7 @@ impl Job {
     }
 
     /// A run that failed with nothing to resume from leaves nothing behind on a disk.
-    fn tidy_if_empty(&self, plan: &Plan) {
+    pub fn tidy_if_empty(&self, plan: &Plan) {
         if let Some(staged) = &self.staged
             && journal::read(&self.area, plan).is_ok_and(|marks| marks.is_empty())
         {
