@@ -157,9 +157,9 @@ assert len(os.listdir("/proc/self/fd")) == before
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
-def test_ctrl_c_ends_a_call_that_would_take_hours(tmp_path):
+def test_ctrl_c_ends_a_call_that_would_take_minutes(tmp_path):
     with h5py.File(tmp_path / "huge.h5", "w") as file:
-        file.create_dataset("a", (10**7, 10**7), "f4", chunks=(10**4, 10**4), fillvalue=1)
+        file.create_dataset("a", (10**6, 10**6), "f4", chunks=(10**4, 10**4), fillvalue=1)
     array = hs.open(tmp_path / "huge.h5")["a"]
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
