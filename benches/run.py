@@ -3,6 +3,7 @@
     python benches/run.py                               every case, peer and setting
     python benches/run.py sum split --peers fastest     two cases, against the peers that can win them
     python benches/run.py --scale 0.05 --repeat 1       a quick check on small inputs
+    python benches/run.py --wide 'text-*'               rows of the wide table; all of them if none is named
 
 Needs Python 3.11 or later, Rust, a C compiler, and about 12 GB of disk at scale 1. The peers and the inputs are kept
 for the next run. The exit status is 1 if hyperslab fails a case or any result differs; a missed goal is only reported.
@@ -37,6 +38,7 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="default: all")
+    add("--wide", action="store_true", help="time the rows of the wide table instead; CASE may then be a glob")
     add("--list", action="store_true", help="name the cases and stop")
     add("--work", type=absolute, default=ROOT / "target/bench", metavar="DIR", help="default: target/bench")
     add("--data", type=absolute, metavar="DIR", help="where the inputs are kept; default: data under --work")

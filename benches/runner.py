@@ -20,11 +20,13 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "tools"))
 
 import numpy as np
 import report
+import wide
 from cases import CASES
 from environments import ROOT, Environments, SetupError, note, source_tree
 from fingerprints import Fingerprint, difference
 from model import OURS, Case, Contestant
 from report import Entry, Outcome
+from rows import all_rows
 from run import parse_options
 from slow_store import Store, serve
 from workloads import Inputs, bytes_in
@@ -155,9 +157,9 @@ def run_case(bench: Bench, case: Case) -> Outcome:
 def main() -> int:
     options = parse_options()
     if options.list:
-        print("\n".join(CASES))
+        print("\n".join(all_rows() if options.wide else CASES))
         return 0
-    if unknown := [name for name in options.cases if name not in CASES]:
+    if not options.wide and (unknown := [name for name in options.cases if name not in CASES]):
         note(f"no case {', '.join(unknown)}; there are {', '.join(CASES)}")
         return 2
     environments = Environments(options.work, dict(options.python))
@@ -174,6 +176,8 @@ def main() -> int:
         variables = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         variables["PYTHONPATH"] = os.pathsep.join(map(str, [*package, ROOT / "tools"]))
         variables["NUMBA_CACHE_DIR"] = str(options.work / "numba")
+        if options.wide:
+            return wide.run(options, environments, variables)
         bench = Bench(options, inputs, environments, scratch, variables)
         outcomes = [run_case(bench, CASES[name]) for name in options.cases or CASES]
     print(report.markdown(outcomes, inputs))
