@@ -1,5 +1,6 @@
 //! Sums of frames times masks, and the centre of mass, which is three such sums.
 
+mod multiply;
 mod product;
 mod stripes;
 

@@ -9,7 +9,7 @@ use bytemuck::cast_slice_mut;
 use hyperslab_core::Result;
 
 use super::Stack;
-use super::product::Real;
+use super::multiply::Real;
 use crate::stored::Line;
 use crate::tile::Place;
 
@@ -22,6 +22,15 @@ pub(super) struct Stripe {
     /// From the first vector that is used to the last.
     pub pixels: Range<usize>,
     pub groups: Vec<Group>,
+}
+
+impl Stripe {
+    /// Whether each group should convert the pixels as it loads them, which overlaps with its products. Otherwise
+    /// they are converted beforehand: once for many groups, and with room for a last vector that is not full.
+    pub(super) fn suits_stored_pixels<F: Real>(&self) -> bool {
+        let loads = self.groups.iter().map(|group| group.vectors.len()).sum::<usize>();
+        self.pixels.len().is_multiple_of(F::LANES) && loads * F::LANES <= 3 * self.pixels.len()
+    }
 }
 
 /// Masks that are applied together.
