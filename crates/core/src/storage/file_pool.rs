@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -10,16 +12,21 @@ use lru::LruCache;
 use crate::Result;
 use crate::context::{PerProcess, lock};
 
+const MOST_DESCRIPTORS: usize = 128;
+
 static POOL: PerProcess<Pool> = PerProcess::new();
 
 thread_local! {
     /// The pool, key and file of this thread's last loan. Asking for it again then takes no lock, which cores would
     /// pass back and forth.
     static LAST: RefCell<(*const Pool, u64, Weak<File>)> = const { RefCell::new((std::ptr::null(), 0, Weak::new())) };
+    /// The key and file that this thread reads without the pool.
+    static PASSING: RefCell<Option<(u64, Arc<File>)>> = const { RefCell::new(None) };
 }
 
 struct Pool {
     capacity: usize,
+    is_full: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -35,18 +42,41 @@ pub fn descriptor_share() -> usize {
     let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     #[cfg(not(unix))]
     let allowed = None::<u64>;
-    allowed.map_or(128, |allowed| (allowed / 4).clamp(2, 128)) as usize
+    allowed.map_or(MOST_DESCRIPTORS, |allowed| (allowed / 4).clamp(2, MOST_DESCRIPTORS as u64) as usize)
 }
 
 impl Default for Pool {
     fn default() -> Self {
         let capacity = descriptor_share();
-        Self { capacity, state: Mutex::new(State { open: LruCache::unbounded(), being_opened: 0 }) }
+        Self {
+            capacity,
+            is_full: AtomicBool::new(false),
+            state: Mutex::new(State { open: LruCache::unbounded(), being_opened: 0 }),
+        }
     }
+}
+
+/// Opens a file for this thread alone until [`end_passing`], if the pool is full. Among thousands of files that are read
+/// once, the pool would only close each one later, on another core and out of cache.
+pub(super) fn start_passing(key: u64, open: impl FnOnce() -> io::Result<File>) {
+    let pool = POOL.get();
+    // Under a low limit, there may be no room for a file for each thread.
+    if pool.is_full.load(Relaxed) && pool.capacity == MOST_DESCRIPTORS {
+        PASSING.set(open().ok().map(|file| (key, Arc::new(file))));
+    }
+}
+
+/// Closes the file that is known by `key`, if this thread has it for itself.
+pub(super) fn end_passing(key: u64) {
+    // A thread that is ending has closed it already.
+    let _ = PASSING.try_with(|passing| passing.borrow_mut().take_if(|file| file.0 == key));
 }
 
 /// The file that is known by `key`, opened by `open` if the pool lacks it. Hold it for one operation only.
 pub(super) fn borrow(key: u64, open: impl FnOnce() -> Result<File>) -> Result<Arc<File>> {
+    if let Some((_, file)) = PASSING.with_borrow(|passing| passing.clone().filter(|file| file.0 == key)) {
+        return Ok(file);
+    }
     let pool = POOL.get();
     let again = LAST.with_borrow(|last| (std::ptr::eq(last.0, pool) && last.1 == key).then(|| last.2.upgrade()));
     let remember = |file: &Arc<File>| LAST.set((pool, key, Arc::downgrade(file)));
@@ -69,6 +99,7 @@ fn find_or_open(pool: &Pool, key: u64, open: impl FnOnce() -> Result<File>) -> R
                 continue;
             };
             evicted = state.open.pop(&idle);
+            pool.is_full.store(true, Relaxed);
         }
         state.being_opened += 1;
         // Closing and opening can be slow on a network file system, so other threads must not wait for them.
@@ -83,13 +114,17 @@ fn find_or_open(pool: &Pool, key: u64, open: impl FnOnce() -> Result<File>) -> R
 
 /// Closes the file that is known by `key`, if it is open.
 pub(super) fn close(key: u64) {
-    let file = lock(&POOL.get().state).open.pop(&key);
-    drop(file);
+    let pool = POOL.get();
+    let file = lock(&pool.state).open.pop(&key);
+    if file.is_some() {
+        pool.is_full.store(false, Relaxed);
+    }
 }
 
 /// Closes every file that no thread is reading. They are opened again when they are next needed.
 pub fn close_idle_files() {
     // A file that is being read closes when its reader lets go of it.
     let files = std::mem::replace(&mut lock(&POOL.get().state).open, LruCache::unbounded());
+    POOL.get().is_full.store(false, Relaxed);
     drop(files);
 }

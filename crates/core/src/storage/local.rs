@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 use std::{fmt, io};
 
@@ -44,7 +44,8 @@ impl LocalPlace {
         }
         context.announce_file(&self.absolute, metadata.len())?;
         let (key, version) = (NEXT_KEY.fetch_add(1, Relaxed), Version::of(&metadata));
-        let file = LocalFile { key, path: self.absolute.clone(), version, changed: changed(&metadata) };
+        let (path, changed) = (self.absolute.clone(), changed(&metadata));
+        let file = LocalFile { key, path, version, changed, was_pooled: AtomicBool::new(false) };
         Ok(Some(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context)))
     }
 
@@ -141,6 +142,7 @@ struct LocalFile {
     path: PathBuf,
     version: Version,
     changed: (i64, i64),
+    was_pooled: AtomicBool,
 }
 
 impl LocalFile {
@@ -148,6 +150,7 @@ impl LocalFile {
         file_pool::borrow(self.key, || {
             let file = File::open(&self.path)?;
             self.check(&file)?;
+            self.was_pooled.store(true, Relaxed);
             Ok(file)
         })
     }
@@ -165,12 +168,17 @@ impl LocalFile {
 
 impl Disk for LocalFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let file = self.borrow()?;
-        read_exact_at(&file, offset, buffer).or_else(|error| self.check(&file).and(Err(error.into())))
+        if buffer.len() as u64 > self.version.len / 2 && !self.was_pooled.load(Relaxed) {
+            file_pool::start_passing(self.key, || File::open(&self.path));
+        }
+        let read = read_exact_at(&*self.borrow()?, offset, buffer);
+        read.or_else(|error| self.check_unchanged().and(Err(error.into())))
     }
 
     fn check_unchanged(&self) -> Result<()> {
-        self.check(&*self.borrow()?)
+        let file = self.borrow()?;
+        file_pool::end_passing(self.key);
+        self.check(&file)
     }
 
     fn version(&self) -> Option<String> {
@@ -180,7 +188,10 @@ impl Disk for LocalFile {
 
 impl Drop for LocalFile {
     fn drop(&mut self) {
-        file_pool::close(self.key);
+        file_pool::end_passing(self.key);
+        if *self.was_pooled.get_mut() {
+            file_pool::close(self.key);
+        }
     }
 }
 

@@ -230,10 +230,10 @@ impl Object {
     /// Fails if the file has changed since it was opened. A server checks that with each request instead.
     pub fn check_unchanged(&self) -> Result<()> {
         match &self.0.backend {
-            Backend::Disk(disk) => disk
-                .check_unchanged()
-                .and_then(|()| self.0.expectation.get().map_or(Ok(()), |test| test(self)))
-                .at(self),
+            Backend::Disk(disk) => {
+                let as_expected = self.0.expectation.get().map_or(Ok(()), |test| test(self));
+                disk.check_unchanged().and(as_expected).at(self)
+            }
             Backend::Server(_) => Ok(()),
         }
     }
