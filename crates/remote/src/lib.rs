@@ -5,6 +5,8 @@
 //! authorised.
 
 mod exchange;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod heads;
 mod http;
 mod network;

@@ -218,7 +218,7 @@ fn range_headers(range: &Range<u64>, version: Option<&Version>) -> Result<Header
 }
 
 /// Where a partial answer starts, and the length of the whole object.
-fn content_range(response: &Response) -> Result<(u64, u64)> {
+pub(crate) fn content_range(response: &Response) -> Result<(u64, u64)> {
     let parse = || {
         let (range, len) = header(response, CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
         let (first, last) = range.split_once('-')?;

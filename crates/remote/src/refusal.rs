@@ -27,10 +27,14 @@ impl Refusal {
     /// Reads the body too, which leaves the connection fit for the next request.
     pub async fn read(exchange: &Exchange<'_>, mut response: Response) -> Self {
         let body = exchange.text(&mut response, LONGEST_BODY).await.unwrap_or_default();
-        let document = roxmltree::Document::parse(&body).ok();
+        Self::parse(&response, &body)
+    }
+
+    pub fn parse(response: &Response, body: &str) -> Self {
+        let document = roxmltree::Document::parse(body).ok();
         let field = |name| child_text(document.as_ref()?.root_element(), name);
-        let region = header(&response, "x-amz-bucket-region").or_else(|| field("Region"));
-        let seconds = header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
+        let region = header(response, "x-amz-bucket-region").or_else(|| field("Region"));
+        let seconds = header(response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
         Self {
             status: response.status(),
             code: field("Code").filter(|code| is_word(code)).unwrap_or_default().to_owned(),

@@ -32,7 +32,7 @@ pub(super) async fn keys() -> Result<Keys> {
     parse(&document).ok_or_else(|| failed("its answer holds no keys"))
 }
 
-fn parse(document: &str) -> Option<Keys> {
+pub(crate) fn parse(document: &str) -> Option<Keys> {
     let document: serde_json::Value = serde_json::from_str(document).ok()?;
     let field = |name: &str| document[name].as_str();
     Some(Keys {

@@ -15,7 +15,7 @@ const LONGEST_PAGE: usize = 16 << 20;
 /// A whole key with its version, or a longer prefix with none.
 type Member = (String, Option<Version>);
 
-struct Page {
+pub(crate) struct Page {
     members: Vec<Member>,
     next: Option<String>,
 }
@@ -48,7 +48,7 @@ async fn fetch_page(bucket: &Bucket, exchange: &mut Exchange<'_>, call: &Call<'_
     parse(&text).ok_or_else(|| Failure::passing("the answer is no S3 listing; check the endpoint"))
 }
 
-fn parse(text: &str) -> Option<Page> {
+pub(crate) fn parse(text: &str) -> Option<Page> {
     let document = roxmltree::Document::parse(text).ok()?;
     let root = Some(document.root_element()).filter(|root| root.tag_name().name() == "ListBucketResult")?;
     let is_escaped = child_text(root, "EncodingType") == Some("url");

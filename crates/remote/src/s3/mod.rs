@@ -2,8 +2,8 @@
 
 mod bucket;
 mod credentials;
-mod instance;
-mod list;
+pub(crate) mod instance;
+pub(crate) mod list;
 mod profile;
 mod sign;
 
