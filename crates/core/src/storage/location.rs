@@ -46,6 +46,21 @@ pub trait Place: fmt::Display + Send + Sync {
     fn delete(&self, _context: &Context) -> Change {
         not_an_object_store()
     }
+
+    /// Only in object stores: has the server copy an object from one path below this folder to another.
+    fn copy_within(&self, _from: &str, _to: &str, _context: &Context) -> Change {
+        not_an_object_store()
+    }
+
+    /// Only in object stores: the files at every depth below this folder, each named by its path from here.
+    fn list_deeply(&self, _context: &Context) -> Option<BoxFuture<'static, Result<Vec<Entry>>>> {
+        None
+    }
+
+    /// Only on servers: opens the file with a request that brings its last `len` bytes. `None` if that cannot be done.
+    fn open_at_end(&self, _len: u64, _context: &Context) -> BoxFuture<'static, Result<Option<(Object, Bytes)>>> {
+        ready(Ok(None)).boxed()
+    }
 }
 
 fn not_an_object_store() -> Change {
@@ -162,6 +177,21 @@ impl Location {
     /// See [`Place::delete`].
     pub fn delete(&self) -> Change {
         self.named(self.place.delete(&self.context))
+    }
+
+    /// See [`Place::copy_within`].
+    pub fn copy_within(&self, from: &str, to: &str) -> Change {
+        self.named(self.place.copy_within(from, to, &self.context))
+    }
+
+    /// See [`Place::list_deeply`].
+    pub(super) async fn list_deeply(&self) -> Option<Result<Vec<Entry>>> {
+        Some(self.place.list_deeply(&self.context)?.await.at(self))
+    }
+
+    /// See [`Place::open_at_end`].
+    pub async fn open_at_end(&self, len: u64) -> Result<Option<(Object, Bytes)>> {
+        self.place.open_at_end(len, &self.context).await.at(self)
     }
 
     fn named(&self, change: Change) -> Change {
