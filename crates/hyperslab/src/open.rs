@@ -83,8 +83,8 @@ impl OpenOptions {
         {
             return Ok(root);
         }
-        let opened = location.open_unless_folder().await;
-        if let Some(root) = crate::zarr::detect(location, &opened).await? {
+        let (opened, store) = crate::zarr::detect(location).await;
+        if let Some(root) = store? {
             return Ok(root);
         }
         match opened {
