@@ -8,6 +8,7 @@ pub mod commit;
 pub mod context;
 pub mod engine;
 mod error;
+pub mod json;
 pub mod model;
 mod size;
 pub mod storage;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use hyperslab_core::json::{NOT_FINITE, tokens};
 use hyperslab_core::{Error, Result};
 use serde_json::Value;
 
-const NOT_NUMBERS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 const INDENT: &str = "    ";
 
 /// The members of a JSON object, each as its text.
@@ -15,20 +15,14 @@ pub(crate) struct Members(pub BTreeMap<String, String>);
 /// The members of an object, and the object as a value in which `NaN` and `Infinity` are null.
 pub(crate) fn parse(text: &str) -> Result<(Members, Value)> {
     let invalid = |error: serde_json::Error| Error::corrupt(format_args!("this is not valid JSON: {error}"));
-    let (mut strict, mut copied) = (String::with_capacity(text.len()), 0);
-    for (at, _) in outside_strings(text).filter(|(_, byte)| b"NI-".contains(byte)) {
-        if let Some(word) = NOT_NUMBERS.iter().find(|word| at >= copied && text[at..].starts_with(**word)) {
-            strict.extend([&text[copied..at], "null"]);
-            copied = at + word.len();
-        }
-    }
-    let value: Value = serde_json::from_str(&(strict + &text[copied..])).map_err(invalid)?;
+    let strict: String = tokens(text).map(|token| if NOT_FINITE.contains(&token) { "null" } else { token }).collect();
+    let value: Value = serde_json::from_str(&strict).map_err(invalid)?;
     if !value.is_object() {
         return Err(Error::corrupt("this is not a JSON object"));
     }
-    let (mut members, mut depth, mut start, mut key) = (BTreeMap::new(), 0, 0, None);
-    for (at, byte) in outside_strings(text) {
-        match (byte, depth) {
+    let (mut members, mut depth, mut start, mut key, mut at) = (BTreeMap::new(), 0, 0, None, 0);
+    for token in tokens(text) {
+        match (token.as_bytes()[0], depth) {
             (b'{', 0) => (start, depth) = (at + 1, 1),
             (b':', 1) => (key, start) = (Some(serde_json::from_str(&text[start..at]).map_err(invalid)?), at + 1),
             (b',' | b'}', 1) => {
@@ -39,17 +33,9 @@ pub(crate) fn parse(text: &str) -> Result<(Members, Value)> {
             (b'}' | b']', _) => depth -= 1,
             _ => {}
         }
+        at += token.len();
     }
     Ok((Members(members), value))
-}
-
-fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
-    let (mut is_inside, mut is_escaped) = (false, false);
-    text.bytes().enumerate().filter(move |(_, byte)| {
-        is_inside ^= *byte == b'"' && !is_escaped;
-        is_escaped = is_inside && *byte == b'\\' && !is_escaped;
-        !is_inside
-    })
 }
 
 impl Members {

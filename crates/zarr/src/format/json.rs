@@ -2,8 +2,11 @@
 //!
 //! serde_json has no place for those, so they travel through it as marked strings.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hyperslab_core::json::{NOT_FINITE, tokens};
 use hyperslab_core::model::{Cell, MAX_RANK};
 use hyperslab_core::{Error, Result};
 use serde_json::Value;
@@ -15,29 +18,12 @@ const QUOTED_MARK: &str = r#""\u0000bare "#;
 fn needs_marking(word: &str) -> bool {
     let digits = word.strip_prefix('-').unwrap_or(word);
     let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    matches!(word, "NaN" | "Infinity" | "-Infinity")
-        || (is_integer && word.parse::<i64>().is_err() && word.parse::<u64>().is_err())
+    NOT_FINITE.contains(&word) || (is_integer && word.parse::<i64>().is_err() && word.parse::<u64>().is_err())
 }
 
 /// Copies JSON text, and lets `change` replace each string (with its quotes) and each bare word.
-fn rewrite(mut text: &str, change: impl Fn(&str) -> Option<String>) -> String {
-    let is_word = |letter: char| letter.is_ascii_alphanumeric() || "+-.".contains(letter);
-    let mut output = String::with_capacity(text.len());
-    while let Some(start) = text.find(|letter| letter == '"' || is_word(letter)) {
-        output.push_str(&text[..start]);
-        text = &text[start..];
-        let mut escaped = true;
-        let closes = |letter: char| {
-            let closes = letter == '"' && !escaped;
-            escaped = letter == '\\' && !escaped;
-            closes
-        };
-        let end = if text.starts_with('"') { text.find(closes).map(|at| at + 1) } else { text.find(|c| !is_word(c)) };
-        let (token, rest) = text.split_at(end.unwrap_or(text.len()));
-        output.push_str(change(token).as_deref().unwrap_or(token));
-        text = rest;
-    }
-    output + text
+fn rewrite(text: &str, change: impl Fn(&str) -> Option<String>) -> String {
+    tokens(text).map(|token| change(token).map_or(Cow::Borrowed(token), Cow::Owned)).collect()
 }
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
