@@ -97,18 +97,23 @@ pub(crate) fn digest(rows: &[u8], row_len: usize, first_row: u64) -> u64 {
 impl Store {
     /// Decodes every chunk, and checks the metadata against the files and the rows.
     pub fn verify(&self) -> Result<()> {
-        self.digest(self.location.context()).map(drop)
+        self.check_rows(self.location.context(), |_, _| 0).map(drop)
     }
 
     /// Verifies the store, and returns the [`digest`] of all its rows.
     pub(crate) fn digest(&self, context: &Context) -> Result<u64> {
+        self.check_rows(context, |rows, first_row| digest(rows, self.row_len(), first_row))
+    }
+
+    /// Returns the sum of `measure` over blocks of rows, each with the number of its first.
+    fn check_rows(&self, context: &Context, measure: impl Fn(&[u8], u64) -> u64 + Sync) -> Result<u64> {
         let filled = self.filled();
         self.check_whole().and_then(|()| self.open_files(&filled))?;
         let progress = context.progress("verifying", self.len());
         let sums = context.map_parallel(&filled, |position| {
             let (mut reader, mut buffer, mut sum) = (RowReader::open(self, *position)?, Buffer::default(), 0_u64);
             while let (first_row, Some(rows)) = (reader.next_row(), reader.next(&mut buffer)?) {
-                sum = sum.wrapping_add(digest(rows, self.row_len(), first_row));
+                sum = sum.wrapping_add(measure(rows, first_row));
                 progress.advance(rows.len() as u64);
             }
             Ok(sum)

@@ -6,11 +6,11 @@ use hyperslab_core::context::Progress;
 use hyperslab_core::engine::{self, Request};
 use hyperslab_core::model::{Cell, Selection, Tiling, Values, shape_text};
 use hyperslab_core::storage::Location;
-use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
+use hyperslab_core::{Context, Error, ErrorKind, Result};
 
 use super::decode::{MOST_ARRAYS, MOST_CHUNKS, weight};
 use super::equality::{are_alike, first_difference};
-use super::{shape, size};
+use super::{shape, sieve, size};
 use crate::Array;
 use crate::listing::Item;
 
@@ -18,6 +18,8 @@ use crate::listing::Item;
 const BLOCK_SIZE: u64 = 64 << 20;
 /// Elements that are not chunked are best read in runs of at least this many.
 const RUN_LEN: u64 = 64 << 10;
+/// Where blocks would decode the chunks of one side more often than this, digests are compared first.
+const MOST_READS: f64 = 2.0;
 
 /// An array of each source, and the blocks in which they are read.
 struct Pair<'a> {
@@ -25,6 +27,8 @@ struct Pair<'a> {
     arrays: [&'a Array; 2],
     blocks: Tiling,
     weight: u64,
+    /// Tiles that suit each side alone, if blocks do not suit both.
+    crossing: Option<[Tiling; 2]>,
 }
 
 /// The coordinates of an element, and its value on each side.
@@ -105,28 +109,42 @@ fn first_in<'a>(
     progress: &Progress,
 ) -> Result<Option<(&'a Pair<'a>, Difference)>> {
     let mut first: Option<(&Pair<'_>, Difference)> = None;
-    for number in 0..pairs[0].blocks.count() {
+    let Pair { arrays, blocks, crossing, .. } = &pairs[0];
+    let agree = |tiles| sieve::digests_agree(context, *arrays, tiles, blocks, |bytes| progress.advance(bytes));
+    let cleared = crossing.as_ref().map(agree).transpose()?;
+    for number in (0..blocks.count()).filter(|n| cleared.as_ref().is_none_or(|cleared| !cleared[*n as usize])) {
         let selections: Vec<Selection> = pairs.iter().map(|pair| pair.blocks.selection(number)).collect();
         let origin = |selection: &Selection| selection.axes.iter().map(|axis| axis.first()).collect::<Vec<_>>();
         // Blocks lie side by side, so a later one can hold an earlier element.
         if first.as_ref().is_some_and(|(_, (place, _))| origin(&selections[0]) > *place) {
             break;
         }
-        let read = |side: usize| {
+        let requests = |side: usize| {
             let request = |(pair, selection): (&'a Pair<'a>, &Selection)| {
                 Ok(Request { selection: selection.clone(), ..pair.arrays[side].request()? })
             };
-            let requests = pairs.iter().zip(&selections).map(request).collect::<Result<Vec<_>>>()?;
-            let values = engine::read(context, &requests);
-            if pairs.len() == 1 { values.at(pairs[0].arrays[side].location()) } else { values }
+            pairs.iter().zip(&selections).map(request).collect::<Result<Vec<_>>>()
         };
-        let (ours, theirs) = (read(0)?, read(1)?);
+        let blame =
+            |side: usize| move |error: Error| if pairs.len() == 1 { error.at(arrays[side].location()) } else { error };
+        let ours = engine::read(context, &requests(0)?).map_err(blame(0))?;
+        progress.advance(ours.iter().map(|values| values.bytes.len() as u64).filter(|_| cleared.is_none()).sum());
+        let may_match = cleared.is_none() && pairs.iter().all(|pair| is_laid_out_alike(pair.arrays));
+        if may_match && sieve::matches(context, &requests(1)?, &ours).map_err(blame(1))? {
+            continue;
+        }
+        let theirs = engine::read(context, &requests(1)?).map_err(blame(1))?;
         let found = (0..pairs.len())
             .find_map(|n| Some((&pairs[n], difference([&ours[n], &theirs[n]], origin(&selections[n]))?)));
         first = first.into_iter().chain(found).min_by(|a, b| a.1.0.cmp(&b.1.0));
-        progress.advance(ours.iter().map(|values| values.bytes.len() as u64).sum());
     }
     Ok(first)
+}
+
+/// Whether equal bytes are equal elements.
+fn is_laid_out_alike(arrays: [&Array; 2]) -> bool {
+    let [ours, theirs] = arrays.map(|array| array.dtype().ok().filter(|_| !array.node.needs_resolving()));
+    ours.is_some() && ours == theirs
 }
 
 fn difference(blocks: [&Values; 2], origin: Vec<u64>) -> Option<Difference> {
@@ -142,10 +160,11 @@ fn difference(blocks: [&Values; 2], origin: Vec<u64>) -> Option<Difference> {
 impl<'a> Pair<'a> {
     fn new(context: &Context, path: String, arrays: [&'a Array; 2]) -> Result<Self> {
         let (shape, weight) = (shape(arrays[0]), weight(arrays[0])? + weight(arrays[1])?);
-        let mut chunks = arrays.map(|array| match array.chunks() {
+        let own = arrays.map(|array| match array.chunks() {
             Some(chunks) => Tiling::new(shape, chunks),
             None => Tiling::new(shape, shape).shrunk_to(RUN_LEN),
         });
+        let mut chunks = own.clone();
         chunks.sort_by_key(Tiling::tile_len);
         let [small, large] = chunks;
         let most = (context.memory() / weight).min(small.tile_len().saturating_mul(16 * MOST_CHUNKS));
@@ -153,6 +172,9 @@ impl<'a> Pair<'a> {
         let wanted =
             if arrays.iter().any(|array| array.store().is_some()) { most } else { most.min(BLOCK_SIZE / weight) };
         let blocks = large.shrunk_to(most).aligned_with(&small.tile, most).grown_to(wanted);
-        Ok(Self { path, arrays, blocks, weight })
+        let cross = blocks.count() > 1 && own.iter().any(|chunks| blocks.reads_of(&chunks.tile) > MOST_READS);
+        let crossing =
+            (cross && is_laid_out_alike(arrays)).then(|| own.map(|own| own.shrunk_to(most).grown_to(wanted)));
+        Ok(Self { path, arrays, blocks, weight, crossing })
     }
 }

@@ -3,6 +3,7 @@
 mod compare;
 mod decode;
 mod equality;
+mod sieve;
 
 use std::ffi::OsStr;
 
