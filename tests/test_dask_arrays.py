@@ -1,5 +1,6 @@
 """Pickles, tokens and `to_dask`, without a cluster."""
 
+import bz2
 import os
 import pickle
 import subprocess
@@ -130,6 +131,65 @@ def test_a_copy_that_is_open_refuses_the_chunks_of_a_store_that_took_its_place(t
     zarr.create_array(tmp_path / "a.zarr", data=-VALUES, chunks=(10, 50), overwrite=True)
     with pytest.raises(hs.StorageError, match="another version"):
         copy[20:]
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (1, 0), (0, 1)])  # zeros are not stored
+def test_copies_and_tokens_notice_a_chunk_of_zarr_that_changes(path, store, is_remote, before, after):
+    stored = zarr.create_array(path.with_name("a.zarr"), data=VALUES, chunks=(10, 50))
+    stored[20:30] = before
+
+    def array():
+        return hs.open(
+            "s3://bucket/a.zarr" if is_remote else path.with_name("a.zarr"), storage_options=store.storage_options
+        )
+
+    used, unused, token = copy_of(array()), copy_of(array().view[15:]), tokenize(array())
+    assert_array_equal(used[...], stored[...])
+    assert tokenize(array()) == token
+    stored[20:30] = after
+    for copy in (used, unused):
+        with pytest.raises(hs.StorageError, match="another version"):
+            copy[...]
+    assert tokenize(array()) != token
+    assert_array_equal(copy_of(array())[...], stored[...])
+
+
+def test_a_store_that_cannot_be_listed_shares_no_token(path, store):
+    zarr.create_array(path.with_name("a.zarr"), data=VALUES)
+    zarr.create_array(path.with_name("huge.zarr"), shape=10**6, chunks=1, dtype="u1")
+    for source in (store.http("bucket/a.zarr"), path.with_name("huge.zarr")):
+        assert tokenize(hs.open(source)) != tokenize(hs.open(source))
+        assert not copy_of(hs.open(source))[:1].flat[0]
+
+
+def test_copies_and_tokens_notice_a_chunk_of_a_strax_store_that_changes(tmp_path):
+    folder, rows = write_store(tmp_path, "1", [5, 30])
+    used, unused, token = copy_of(hs.open(folder)), copy_of(hs.open(folder)), tokenize(hs.open(folder))
+    assert_array_equal(used[:5], rows[:5])
+    (tmp_path / "new").write_bytes(bz2.compress(rows[5:].tobytes()))
+    (tmp_path / "new").replace(folder / "peaks-abcdefghij-000001")
+    for copy in (used, unused):
+        with pytest.raises(hs.StorageError, match="another version"):
+            copy[5:]
+    assert tokenize(hs.open(folder)) != token
+
+
+def test_elements_that_are_arrays_become_axes(tmp_path):
+    values = VALUES.reshape(6, 10, 5, 10)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (6, 10), ("i4", (5, 10)), chunks=(2, 5))[...] = values
+    for chunks in ("2kB", (3, 4, 2, -1), {-1: 3}):
+        lazy = hs.open(tmp_path / "a.h5")["x"].to_dask(chunks)
+        for key in (
+            ...,
+            np.s_[1, 2:, 3],
+            np.s_[..., 4:7],
+            np.s_[[4, 1], :, 2:],
+            np.s_[1, 2, None, 3, 4],
+            np.s_[..., [2, 0]],
+        ):
+            assert_array_equal(lazy[key].compute(scheduler="sync"), values[key], strict=True)
 
 
 def test_tokens_follow_the_view_and_read_nothing(path):

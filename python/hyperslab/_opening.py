@@ -26,7 +26,7 @@ class Call(NamedTuple):
 
 
 class Stamp(NamedTuple):
-    """Hashes of the versions that the first process saw. `is_certain` is false if the storage tells only lengths."""
+    """Hashes of the versions that the first process saw. `is_certain` is false if they may miss a change."""
 
     digest: int
     is_certain: bool

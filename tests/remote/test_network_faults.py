@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -72,6 +73,23 @@ def test_an_outage_during_a_look_up_is_one_error(stand_in, folder, granule, look
     with pytest.raises(hs.StorageError, match="gave up"):
         look_up(hs.open(f"{server.url}/a.h5", storage_options={"timeout": 0.3}))
     assert len(server.requests) < 100
+
+
+def test_reading_ahead_is_not_tried_again_once_the_call_has_failed(stand_in, folder, granule):
+    content, tries = (folder / granule).read_bytes(), []
+
+    def answer(request):
+        if request.headers["range"].endswith(f"-{len(content) - 1}"):
+            tries.append(request)
+            return request.refusal(503, "SlowDown", **{"Retry-After": 1})
+        return request.refusal(400, "No") if tries else request.content(content)
+
+    file = hs.open(f"{stand_in(answer).url}/a.h5")
+    with pytest.raises(hs.StorageError, match="HTTP 400"):
+        file.read([path.replace("gt1l", "gt2l") for path in PATHS])
+    before = len(tries)
+    time.sleep(2.3)
+    assert len(tries) <= before + 1
 
 
 def test_a_closed_port():

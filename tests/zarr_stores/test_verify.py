@@ -107,6 +107,53 @@ def test_consolidated_metadata_that_is_out_of_date_is_found(tmp_path, version):
         hs.verify(tmp_path / "out")
 
 
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("lost", ["g", "g/x"])
+def test_a_member_that_lost_its_metadata_is_found(tmp_path, version, lost):
+    zarr.open_group(tmp_path, zarr_format=version).create_array("g/x", data=np.arange(1, 9), chunks=(4,))
+    (tmp_path / "g/notes").mkdir()
+    (tmp_path / "g/notes/README").write_text("no part of the store")
+    assert hs.verify(tmp_path).arrays == 1
+    for name in ("zarr.json", ".zarray", ".zgroup", ".zattrs"):
+        (tmp_path / lost / name).unlink(missing_ok=True)
+    with pytest.raises(hs.CorruptError, match=f"{lost}: its metadata is lost"):
+        hs.verify(tmp_path)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_member_that_consolidated_metadata_hides_is_found(tmp_path, version):
+    hs.rechunk(write(tmp_path / "a.h5", x=[1, 2]), tmp_path / "out", zarr_format=version)
+    zarr.create_array(tmp_path / "out/y", data=np.arange(3), zarr_format=version)
+    with pytest.raises(hs.CorruptError, match="y: the store's consolidated metadata disagrees"):
+        hs.verify(tmp_path / "out")
+
+
+def test_chunks_that_cross_are_decoded_once(tmp_path):
+    values = np.random.default_rng(0).normal(size=(64, 50, 70)).astype("f4")
+    values[5, 5] = np.nan
+    zarr.create_array(tmp_path / "maps", data=values, chunks=(1, 50, 70))
+    series = zarr.create_array(tmp_path / "series", data=values, chunks=(64, 10, 10))
+    paths, before = (tmp_path / "maps", tmp_path / "series"), hs.stats()["bytes_decoded"]
+    hs.verify(*paths, max_memory="300kB")
+    assert hs.stats()["bytes_decoded"] - before == 2 * values.nbytes
+
+    series[5, 5] = -values[5, 5]  # other bytes, and still NaN
+    hs.verify(*paths, max_memory="300kB")
+    series[40, 33:35] = values[40, [34, 33]]
+    with pytest.raises(hs.MismatchError, match=re.escape("[40, 33, 0]")):
+        hs.verify(*paths, max_memory="300kB")
+
+
+def test_views_in_any_order_are_compared(tmp_path):
+    values = np.arange(600).reshape(20, 30)
+    zarr.create_array(tmp_path / "a", data=values, chunks=(6, 7))
+    zarr.create_array(tmp_path / "b", data=values[::-1][:, [4, 2, 9]])
+    view = hs.open(tmp_path / "a").view[::-1]
+    hs.verify(tmp_path / "b", view.view[:, [4, 2, 9]])
+    with pytest.raises(hs.MismatchError, match=re.escape("[0, 0]")):
+        hs.verify(tmp_path / "b", view.view[:, [2, 4, 9]])
+
+
 def test_strax_stores_alone_and_in_folders(corpus, tmp_path, command):
     store = min(
         path.parent for path in (corpus / "strax").rglob("*-metadata.json") if len(list(path.parent.iterdir())) > 1

@@ -13,6 +13,7 @@ from zarr import codecs
 from zarr.codecs import numcodecs as wrapped
 
 import hyperslab as hs
+from hyperslab.xarray import Engine
 
 V2_COMPRESSORS = [
     None,
@@ -149,6 +150,12 @@ def test_xarrays_stores_on_disk_and_on_servers(tree):
         assert server.stats()["requests"] == 0
 
 
+def test_xarray_shows_the_same_through_either_engine(tree):
+    zarr.open_group(tree).attrs["_NCProperties"] = "hidden"
+    zarr.consolidate_metadata(tree)
+    xr.testing.assert_identical(xr.load_dataset(tree, engine=Engine), xr.load_dataset(tree, engine="zarr"))
+
+
 def test_a_store_without_consolidated_metadata_is_listed(tree):
     (tree / ".zmetadata").unlink(missing_ok=True)
     if (tree / "zarr.json").exists():
@@ -171,6 +178,27 @@ def test_a_large_remote_read_fetches_each_byte_once(tmp_path, shards):
         array = hs.open(server.s3("bucket/a"), storage_options=server.storage_options)
         np.testing.assert_array_equal(array[:], values)
         assert server.stats()["bytes"] < 1.25 * values.nbytes
+
+
+@pytest.mark.parametrize("ignore_range", [False, True])
+def test_a_part_of_a_remote_shard_takes_three_round_trips(tmp_path, ignore_range):
+    values = np.random.default_rng(0).integers(1, 255, (3, 2048, 2048), "u1")
+    values[1] = 0
+    zarr.create_array(tmp_path / "bucket/a.zarr", data=values, chunks=(1, 64, 64), shards=(1, 2048, 2048))
+    with serve(tmp_path, latency_ms=100, mb_per_s=0, ignore_range=ignore_range) as server:
+        array = hs.open(server.s3("bucket/a.zarr"), storage_options=server.storage_options)
+        np.testing.assert_array_equal(array[:, 900:910, :70], values[:, 900:910, :70])
+        assert ignore_range or (server.stats()["chain"], server.stats()["bytes"] < 100_000) == (3, True)
+
+
+@pytest.mark.parametrize("shards", [None, (100,)])
+def test_small_reads_decode_a_chunk_once_and_see_it_rewritten(tmp_path, shards):
+    theirs = zarr.create_array(tmp_path, data=np.arange(200), chunks=(50,), shards=shards)
+    ours, before = hs.open(tmp_path), hs.stats()["bytes_decoded"]
+    assert [ours[n] for n in range(50, 100)] == list(range(50, 100))
+    assert hs.stats()["bytes_decoded"] - before == 50 * 8
+    theirs[:100] = -np.arange(100)
+    assert ours[70] == -70
 
 
 def edit(path, **changes):

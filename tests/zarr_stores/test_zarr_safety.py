@@ -1,11 +1,13 @@
 """Rechunking to Zarr never harms the source or what is at the destination, and an interrupted job resumes."""
 
+import http.client
 import os
 import subprocess
 import sys
 import threading
 import time
 import uuid
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import h5py
@@ -160,6 +162,13 @@ def test_the_memory_limit_holds_for_the_whole_job(tmp_path):
     assert int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)) < 44e6
 
 
+def test_long_texts_are_planned_by_their_length(tmp_path):
+    zarr.create_array(tmp_path / "in", data=np.full(400, "x" * 50_000, "T"), chunks=(4,))
+    report = hs.rechunk(tmp_path / "in", tmp_path / "out", max_memory="4MB")
+    assert report.arrays["/"].block[0] * 50_000 < 4e6
+    hs.verify(tmp_path / "in", tmp_path / "out")
+
+
 class Prefix:
     """A new prefix on a real S3 server."""
 
@@ -209,6 +218,129 @@ def test_an_unfinished_store_on_s3_has_no_metadata_and_resumes(source, real_s3):
     assert hs.rechunk(source, prefix.url, **IN_MANY_BLOCKS, **prefix.options).resumed_blocks > 3
     np.testing.assert_array_equal(prefix.values(), VALUES)
     assert len(prefix.names()) == 1 + 20 * 2 * 2
+
+
+@contextmanager
+def watched(server, watch):
+    """Options that lead to the server through a relay. It sends what `watch(request)` gives in place of the answer."""
+
+    class Relay(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if not (answer := watch(self)):
+                with closing(http.client.HTTPConnection(server.url.removeprefix("http://"))) as connection:
+                    connection.request(self.command, self.path, body, dict(self.headers))
+                    response = connection.getresponse()
+                    kept = {name: value for name in ("ETag", "Content-Range") if (value := response.headers[name])}
+                    answer = response.status, kept, response.read()
+            with suppress(OSError):
+                self.send_response(answer[0])
+                for name, value in {"Content-Length": len(answer[2]), **answer[1]}.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(answer[2])
+
+        do_GET = do_PUT = do_DELETE = relay
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+    with Server(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield {
+                "storage_options": server.storage_options | {"endpoint_url": f"http://127.0.0.1:{relay.server_port}"}
+            }
+        finally:
+            relay.shutdown()
+
+
+def with_old_store(server):
+    prefix = Prefix(server)
+    zarr.create_array(prefix.url, data=-VALUES, chunks=(10, 32, 16), **prefix.options)
+    return prefix
+
+
+def test_a_store_on_s3_stays_until_the_new_one_is_whole(source, real_s3):
+    prefix = with_old_store(real_s3)
+    options = IN_MANY_BLOCKS | prefix.options | {"overwrite": True}
+    fail_near_the_end(source, prefix.url, **options)
+    np.testing.assert_array_equal(prefix.values(), -VALUES)
+    assert hs.rechunk(source, prefix.url, **options).resumed_blocks > 3
+    np.testing.assert_array_equal(prefix.values(), VALUES)
+    assert len(prefix.names()) == 1 + 20 * 2 * 2
+
+
+@pytest.mark.parametrize(
+    ("method", "path"), [("DELETE", "zarr/c/0/0/3"), ("PUT", "zarr/c/1/0/0"), ("PUT", "zarr/zarr.json")]
+)
+def test_a_replacement_on_s3_that_breaks_off_shows_no_mixture_and_is_finished_later(source, real_s3, method, path):
+    prefix, options = with_old_store(real_s3), {"chunks": (20, 32, 32), "overwrite": True}
+
+    def refuse(request):
+        return request.command == method and request.path.endswith(path) and (403, {}, b"")
+
+    with watched(real_s3, refuse) as relayed, pytest.raises(PermissionError):
+        hs.rechunk(source, prefix.url, **options, **relayed)
+    with pytest.raises(FileNotFoundError):
+        prefix.values()
+    report = hs.rechunk(source, prefix.url, **options, **prefix.options)
+    assert report.resumed_blocks == report.blocks
+    np.testing.assert_array_equal(prefix.values(), VALUES)
+    assert len(prefix.names()) == 1 + 2 * 2 * 2
+
+
+def test_a_copy_that_fails_with_status_200_is_made_again(source, real_s3):
+    prefix, failures = with_old_store(real_s3), [(200, {}, b"<Error><Code>InternalError</Code></Error>")]
+
+    def fail_once(request):
+        return (
+            "x-amz-copy-source" in request.headers and request.path.endswith("c/0/0/0") and failures and failures.pop()
+        )
+
+    with watched(real_s3, fail_once) as relayed:
+        hs.rechunk(source, prefix.url, chunks=(20, 32, 32), overwrite=True, **relayed)
+    assert not failures
+    np.testing.assert_array_equal(prefix.values(), VALUES)
+
+
+def test_a_second_run_on_s3_is_refused(source, real_s3):
+    prefix, refusals = Prefix(real_s3), []
+
+    def start_another(request):
+        if request.command == "PUT" and request.path.endswith("c/0/0/0") and not refusals:
+            with pytest.raises(FileExistsError) as refusal:
+                hs.rechunk(hs.open(source).view[::-1], prefix.url, overwrite=True, **prefix.options)
+            refusals.append(str(refusal.value))
+
+    with watched(real_s3, start_another) as relayed:
+        hs.rechunk(source, prefix.url, chunks=(20, -1, -1), **relayed)
+    assert "another run" in refusals[0]
+    np.testing.assert_array_equal(prefix.values(), VALUES)
+    assert prefix.names() == {"zarr.json", "c/0/0/0", "c/1/0/0"}
+
+
+def test_the_claim_of_a_dead_run_is_taken_over(source, real_s3):
+    prefix = Prefix(real_s3)
+    prefix.files.pipe(f"{prefix.url}/.hyperslab-job/runs/dead", b"300")
+    hs.rechunk(source, prefix.url, chunks=(-1, -1, -1), **prefix.options)
+    assert prefix.names() == {"zarr.json", "c/0/0/0"}
+
+
+def test_a_run_that_has_lost_its_claim_replaces_nothing(source, real_s3):
+    prefix = with_old_store(real_s3)
+
+    def take_over(request):
+        if request.command == "PUT" and request.path.endswith("c/0/0/0"):
+            for claim in prefix.files.find(f"{prefix.url}/.hyperslab-job/runs"):
+                prefix.files.rm_file(claim)
+
+    with watched(real_s3, take_over) as relayed, pytest.raises(hs.StorageError, match="another has taken its place"):
+        hs.rechunk(source, prefix.url, chunks=(20, -1, -1), overwrite=True, **relayed)
+    np.testing.assert_array_equal(prefix.values(), -VALUES)
 
 
 def test_a_source_that_is_the_destination_by_another_address_is_not_overwritten(source, real_s3):

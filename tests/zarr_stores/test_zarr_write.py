@@ -110,6 +110,18 @@ def assert_decoded_alike(found, expected):
             xr.testing.assert_equal(found.variables[name], variable)
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_float32_packing_comes_out_as_from_xarrays_own_copy(tmp_path, version):
+    packing = {"scale_factor": np.float32(0.01), "add_offset": np.float32(288.15), "_FillValue": np.int16(-9)}
+    xr.Dataset({"t": ("x", np.arange(-30_000, 30_000, 3, "i2"), packing)}).to_netcdf(tmp_path / "in.nc")
+    hs.rechunk(tmp_path / "in.nc", tmp_path / "ours", zarr_format=version)
+    xr.load_dataset(tmp_path / "in.nc").to_zarr(tmp_path / "theirs", zarr_format=version)
+    ours, theirs = (xr.load_dataset(tmp_path / name, engine="zarr") for name in ("ours", "theirs"))
+    xr.testing.assert_identical(ours, theirs)
+    assert ours.t.dtype == theirs.t.dtype
+    assert [ours.t.encoding[name] for name in packing] == [value.item() for value in packing.values()]
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_every_netcdf_file_of_the_corpus(corpus, tmp_path):
     compared = 0

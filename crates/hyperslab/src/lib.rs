@@ -50,7 +50,7 @@ pub use hyperslab_reduce::{
 pub use hyperslab_remote::{Keys, Renew, Secret, StorageOptions, Trust, without_secrets};
 pub use hyperslab_strax::{Compressor, DEFAULT_MIN_GAP, NewChunk, Report as StoreReport, Span, TimeMode};
 pub use hyperslab_zarr::{
-    ArrayReport as ZarrArrayReport, Chunks, Job as ZarrJob, Plan as ZarrPlan, Report as ZarrReport,
+    ArrayReport as ZarrArrayReport, Chunks, Job as ZarrJob, Plan as ZarrPlan, Report as ZarrReport, Site as ZarrSite,
     Ticket as ZarrTicket, Version as ZarrVersion,
 };
 pub use index::Index;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fs, io};
 
-use hyperslab::{Chunks, ErrorKind, Node, RawLayout, RechunkOptions, Scan, Sources, ZarrPlan, open, verify};
+use hyperslab::{Chunks, ErrorKind, Node, RawLayout, RechunkOptions, Scan, Sources, ZarrPlan, ZarrSite, open, verify};
 use hyperslab_core::commit::{Probe, Step};
 
 /// A store of 8 frames of 64 x 64, with one frame in each chunk.
@@ -123,7 +123,8 @@ fn a_job_with_a_block_left_does_not_finish_and_a_damaged_copy_is_written_again()
     let (ticket, stages) = (job.ticket(), job.stages().to_vec());
     plan.write(&ticket, &stages[0]).unwrap();
     plan.write(&ticket, &stages[1][1..]).unwrap();
-    let shard = ticket.staged.unwrap().join(".hyperslab-job/copy-0/c/0/0/0");
+    let ZarrSite::Folder(staged) = ticket.site else { panic!("a disk has a staged folder") };
+    let shard = staged.join(".hyperslab-job/copy-0/c/0/0/0");
     fs::write(&shard, vec![0; fs::metadata(&shard).unwrap().len() as usize]).unwrap();
     assert_eq!(job.finish(&plan).unwrap_err().kind(), ErrorKind::Io);
     assert!(!destination.exists());

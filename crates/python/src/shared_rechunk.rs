@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use hyperslab::{Error, Location, Node, Result, ZarrJob, ZarrTicket};
+use hyperslab::{Error, Location, Node, Result, ZarrJob, ZarrSite, ZarrTicket};
 use hyperslab_core::context::lock;
 use pyo3::prelude::*;
 
@@ -16,8 +16,15 @@ use crate::open::Options;
 use crate::rechunk::Keywords;
 use crate::zarr::zarr_report;
 
-/// The staged folder, if there is one, and whether the job is resumed.
-type Ticket = (Option<PathBuf>, bool);
+/// Where the blocks go, and whether the job is resumed.
+type Ticket = (Site, bool);
+
+/// A [`ZarrSite`] in a form that pickles.
+#[derive(FromPyObject, IntoPyObject)]
+enum Site {
+    Folder(PathBuf),
+    Prefix(String, bool),
+}
 
 #[derive(FromPyObject)]
 pub(crate) enum Handle<'py> {
@@ -120,8 +127,11 @@ impl ZarrPlan {
     }
 
     fn write(&self, py: Python<'_>, ticket: Ticket, blocks: Vec<u64>) -> PyResult<()> {
-        let (staged, is_resumed) = ticket;
-        call(py, || self.plan.write(&ZarrTicket { staged, is_resumed }, &blocks))
+        let (site, is_resumed) = match ticket {
+            (Site::Folder(path), is_resumed) => (ZarrSite::Folder(path), is_resumed),
+            (Site::Prefix(run, is_staged), is_resumed) => (ZarrSite::Prefix { run, is_staged }, is_resumed),
+        };
+        call(py, || self.plan.write(&ZarrTicket { site, is_resumed }, &blocks))
     }
 }
 
@@ -135,7 +145,11 @@ pub(crate) struct ZarrClaim {
 #[pymethods]
 impl ZarrClaim {
     fn ticket(&self, py: Python<'_>) -> PyResult<Ticket> {
-        self.with_job(py, |job| Ok(job.ticket())).map(|ticket| (ticket.staged, ticket.is_resumed))
+        let ZarrTicket { site, is_resumed } = self.with_job(py, |job| Ok(job.ticket()))?;
+        Ok(match site {
+            ZarrSite::Folder(path) => (Site::Folder(path), is_resumed),
+            ZarrSite::Prefix { run, is_staged } => (Site::Prefix(run, is_staged), is_resumed),
+        })
     }
 
     fn stages(&self, py: Python<'_>) -> PyResult<Vec<Vec<u64>>> {

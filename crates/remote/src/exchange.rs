@@ -106,8 +106,18 @@ impl Session {
         let network = Network::get()?;
         let own = self.permits.get_or_init(|| Semaphore::new(self.connections)).acquire().await;
         let permits = [own.map_err(Error::internal)?, network.permits.acquire().await.map_err(Error::internal)?];
-        let (failures, stalls, since, upload_time) = Default::default();
-        Ok(Exchange { session: self, network, context, _permits: permits, failures, stalls, since, upload_time })
+        let (failures, stalls, since, upload_time, work_time) = Default::default();
+        Ok(Exchange {
+            session: self,
+            network,
+            context,
+            _permits: permits,
+            failures,
+            stalls,
+            since,
+            upload_time,
+            work_time,
+        })
     }
 }
 
@@ -121,6 +131,8 @@ pub(crate) struct Exchange<'a> {
     since: Option<Instant>,
     stalls: u32,
     upload_time: Duration,
+    /// How long the server may work in silence on what it is asked.
+    pub work_time: Duration,
 }
 
 impl Exchange<'_> {
@@ -194,7 +206,7 @@ impl Exchange<'_> {
     }
 
     fn patience(&self) -> Duration {
-        ((FIRST_PATIENCE + self.upload_time) * (1 << self.stalls)).min(self.time_left())
+        ((FIRST_PATIENCE + self.upload_time) * (1 << self.stalls)).min(self.time_left()) + self.work_time
     }
 
     fn time_left(&self) -> Duration {

@@ -1,11 +1,13 @@
 //! Ranges of one version of a remote object.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
+use hyperslab_core::context::{PerProcess, lock};
 use hyperslab_core::storage::{Backend, Fetch, Link, Object, Server};
 use hyperslab_core::{Context, Error, ErrorKind, Result};
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderMap, IF_MATCH, LAST_MODIFIED, RANGE};
@@ -102,13 +104,7 @@ async fn try_to_open(
     };
     let version = Version::of(&response, len);
     let began = Instant::now();
-    let mut head = Download::new(&version, 0..len.min(head_len));
-    if len > 0
-        && let Err(failure) = head.take(exchange, response).await
-    {
-        exchange.recover(failure).await?;
-    }
-    let head = head.finish(&**resource, exchange).await?;
+    let head = Download::new(&version, 0..len.min(head_len)).finish_after(response, &**resource, exchange).await?;
     if head.len() as u64 == Object::HEAD_LEN {
         resource.session().note_head_time(began.elapsed());
     }
@@ -117,10 +113,33 @@ async fn try_to_open(
     Ok(Some(object))
 }
 
+/// Opens the present version with one request, which brings its last `len` bytes. `None` if the server does not do that.
+pub(crate) fn open_at_end(
+    resource: Arc<dyn Resource>,
+    len: u64,
+    context: &Context,
+) -> BoxFuture<'static, Result<Option<(Object, Bytes)>>> {
+    let context = context.clone();
+    spawn(async move {
+        let mut exchange = resource.session().begin(&context).await?;
+        let headers = HeaderMap::from_iter([(RANGE, header_value(&format!("bytes=-{len}"), "the range")?)]);
+        let response = match resource.get(&mut exchange, headers).await {
+            Ok(response) if response.status() == StatusCode::PARTIAL_CONTENT => response,
+            Err(Failure::Final(error)) if error.kind() == ErrorKind::NotFound => return Err(error),
+            // Opening it the usual way tries again, and says what is wrong.
+            _ => return Ok(None),
+        };
+        let version = Version::of(&response, content_range(&response)?.1);
+        let end = Download::new(&version, version.len.saturating_sub(len)..version.len);
+        let end = end.finish_after(response, &*resource, &mut exchange).await?;
+        Ok(Some((known(resource.clone(), version, &context), end)))
+    })
+}
+
 /// The object of a version that is known already.
 pub(crate) fn known(resource: Arc<dyn Resource>, version: Version, context: &Context) -> Object {
     let (name, len) = (resource.to_string(), version.len);
-    let pinned = Pinned { resource, version: Arc::new(version), context: context.clone() };
+    let pinned = Pinned { resource, version: Arc::new(version), context: context.clone(), defeat: Arc::default() };
     Object::new(name, len, Backend::Server(Box::new(pinned)), context)
 }
 
@@ -129,14 +148,25 @@ struct Pinned {
     resource: Arc<dyn Resource>,
     version: Arc<Version>,
     context: Context,
+    /// Shared by the fetches that began since one last failed for good.
+    defeat: Arc<PerProcess<Mutex<Defeat>>>,
 }
+
+/// Why a fetch failed for good. Those beside it, which may only be reading ahead, then stop at their next failure.
+type Defeat = Arc<OnceLock<Error>>;
 
 impl Server for Pinned {
     fn fetch(&self, range: Range<u64>) -> Fetch {
-        let Self { resource, version, context } = self.clone();
+        let Self { resource, version, context, defeat: present } = self.clone();
+        let defeat = lock(present.get()).clone();
         spawn(async move {
             let mut exchange = resource.session().begin(&context).await?;
-            Download::new(&version, range).finish(&*resource, &mut exchange).await
+            let download = Download { defeat: Some(&defeat), ..Download::new(&version, range) };
+            download.finish(&*resource, &mut exchange).await.inspect_err(|error| {
+                if defeat.set(error.clone()).is_ok() {
+                    *lock(present.get()) = Defeat::default();
+                }
+            })
         })
     }
 
@@ -154,11 +184,27 @@ struct Download<'a> {
     version: &'a Version,
     missing: Range<u64>,
     bytes: Vec<u8>,
+    defeat: Option<&'a Defeat>,
 }
 
 impl<'a> Download<'a> {
     fn new(version: &'a Version, range: Range<u64>) -> Self {
-        Self { version, bytes: Vec::with_capacity((range.end - range.start) as usize), missing: range }
+        Self { version, bytes: Vec::with_capacity((range.end - range.start) as usize), missing: range, defeat: None }
+    }
+
+    /// Like [`Self::finish`], where the first answer has come already.
+    async fn finish_after(
+        mut self,
+        first: Response,
+        resource: &dyn Resource,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<Bytes> {
+        if !self.missing.is_empty()
+            && let Err(failure) = self.take(exchange, first).await
+        {
+            exchange.recover(failure).await?;
+        }
+        self.finish(resource, exchange).await
     }
 
     async fn finish(mut self, resource: &dyn Resource, exchange: &mut Exchange<'_>) -> Result<Bytes> {
@@ -168,7 +214,8 @@ impl<'a> Download<'a> {
                 Err(failure) => Err(failure),
             };
             if let Err(failure) = outcome {
-                exchange.recover(failure).await?;
+                let defeat = self.defeat.and_then(|defeat| defeat.get().cloned());
+                exchange.recover(defeat.map_or(failure, Failure::Final)).await?;
             }
         }
         Ok(self.bytes.into())

@@ -111,6 +111,11 @@ impl Store {
             ErrorKind::NotFound => Error::new(error.kind(), format_args!("chunk {number} is missing: no file {name}")),
             _ => error,
         })?;
+        if let File::Whole(object) = &file
+            && let Some(contents) = self.location.fixed_contents().await?
+        {
+            contents.check(name, Some(object))?;
+        }
         if let Some(stated) = file_len.filter(|stated| *stated != file.len()) {
             let cause = format_args!("it has {} bytes, but its filesize in the metadata is {stated}", file.len());
             return Err(Error::corrupt(cause).at(name));
@@ -183,6 +188,14 @@ impl ArrayNode for Store {
 
     fn seams(&self, _axis: usize) -> Indices {
         self.metadata.chunks.iter().filter(|chunk| chunk.rows > 0).map(|chunk| chunk.first_row).skip(1).collect()
+    }
+
+    /// An archive is one file, whose version is known since it was opened.
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        match &self.files {
+            Files::Folder(folder) => folder.fix_contents(self.chunk_count() as u64).boxed(),
+            _ => ready(()).boxed(),
+        }
     }
 
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {

@@ -5,5 +5,5 @@ mod read;
 mod write;
 
 pub use format::Version;
-pub use read::{check_consolidated, is_store, is_zarr_group, open};
-pub use write::{ArrayReport, Chunks, Compressor, Job, Member, Plan, Report, Settings, Ticket};
+pub use read::{check_metadata, is_store, is_zarr_group, open};
+pub use write::{ArrayReport, Chunks, Compressor, Job, Member, Plan, Report, Settings, Site, Ticket};

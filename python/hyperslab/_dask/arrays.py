@@ -8,35 +8,34 @@ import numpy as np
 from dask.base import tokenize
 
 from .._array import Array
-from .._errors import ArgumentError, UnsupportedError
+from .._errors import ArgumentError
 from .._quantities import to_bytes
 
 
 def to_dask(array: Array, chunks: Any) -> Any:
-    if array.dtype.shape:
-        raise UnsupportedError(f"{array._place}: a Dask array cannot have elements that are arrays, as {array.dtype}")
+    blocks = _Blocks(array)
     is_size = isinstance(chunks, str) and chunks != "auto"
     size = to_bytes(chunks if is_size else dask.config.get("array.chunk-size"))
-    aligned = tuple(map(tuple, array._handle.blocks(size or 1)))
+    aligned = tuple(map(tuple, array._handle.blocks(size or 1))) + tuple((n,) for n in array.dtype.shape)
     if chunks is None or isinstance(chunks, str):
         chunks = aligned
     elif isinstance(chunks, dict):
-        chosen = {_axis(array, axis): length for axis, length in chunks.items()}
+        chosen = {_axis(array, blocks.ndim, axis): length for axis, length in chunks.items()}
         chunks = tuple(chosen.get(axis, lengths) for axis, lengths in enumerate(aligned))
     try:
-        chunks = dask.array.core.normalize_chunks(chunks, array.shape, dtype=array.dtype, previous_chunks=aligned)
+        chunks = dask.array.core.normalize_chunks(chunks, blocks.shape, dtype=blocks.dtype, previous_chunks=aligned)
     except (TypeError, ValueError) as error:
-        raise ArgumentError(f"{array._place}: these chunks do not fit the shape {array.shape}: {error}") from None
-    name, meta = f"hyperslab-{tokenize(array, chunks)}", np.empty((0,) * array.ndim, array.dtype)
-    return dask.array.from_array(_Blocks(array), chunks, name, meta=meta)
+        raise ArgumentError(f"{array._place}: these chunks do not fit the shape {blocks.shape}: {error}") from None
+    name, meta = f"hyperslab-{tokenize(array, chunks)}", np.empty((0,) * blocks.ndim, blocks.dtype)
+    return dask.array.from_array(blocks, chunks, name, meta=meta, fancy=not array.dtype.shape)
 
 
-def _axis(array: Array, axis: Any) -> int:
+def _axis(array: Array, ndim: int, axis: Any) -> int:
     if axis in (array.dims or ()):
         return (array.dims or ()).index(axis)
-    if axis in range(-array.ndim, array.ndim):
-        return int(axis) % array.ndim
-    raise ArgumentError(f"{array._place}: it has no axis {axis!r}, only {array.dims or tuple(range(array.ndim))}")
+    if axis in range(-ndim, ndim):
+        return int(axis) % ndim
+    raise ArgumentError(f"{array._place}: it has no axis {axis!r}, only {array.dims or tuple(range(ndim))}")
 
 
 class _Blocks:
@@ -44,11 +43,16 @@ class _Blocks:
 
     def __init__(self, array: Array) -> None:
         self._array = array
-        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+        # As in NumPy, the axes within an element follow those of the array.
+        self.shape, self.dtype = array.shape + array.dtype.shape, array.dtype.base
+        self.ndim, self._outer = len(self.shape), array.ndim
 
     def __getitem__(self, key: Any) -> Any:
-        # A scalar of text would lose its type.
-        return self._array[(*key, ...) if isinstance(key, tuple) else (key, ...)]
+        key = key if isinstance(key, tuple) else (key,)
+        outer, inner = key[: self._outer], key[self._outer :]
+        # Without the ellipsis, a scalar of text would lose its type.
+        values = self._array[(*outer, ...)]
+        return values[(..., *inner, *[slice(None)] * (self.ndim - len(key)))] if inner else values
 
     def __dask_tokenize__(self) -> Any:
         return self._array.__dask_tokenize__()

@@ -13,8 +13,8 @@ from .._settings import configure
 from .._storage import StorageOptions, native_options
 from .tasks import Graph, task_size, unique_name
 
-# The staged folder, if there is one, and whether the job is resumed.
-Ticket = tuple[Path | None, bool]
+# Where the blocks go, and whether the job is resumed.
+Ticket = tuple[Path | tuple[str, bool], bool]
 
 
 class Job:

@@ -31,7 +31,7 @@ pub struct Variable<A = Arc<dyn ArrayNode>> {
 
 impl NetcdfView {
     /// The view of a group that has nothing to hide. Axes without names share a `phony_dim_N` where their lengths agree.
-    pub(super) async fn of_members(group: &(impl GroupNode + ?Sized)) -> Result<Self> {
+    pub async fn of_members(group: &(impl GroupNode + ?Sized)) -> Result<Self> {
         let (names, mut dimensions, attributes) =
             try_join3(group.names(), group.dimensions(), group.attributes()).await?;
         let members = try_join_all(names.iter().map(|name| group.member(name))).await?;

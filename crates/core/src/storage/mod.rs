@@ -2,6 +2,7 @@
 //! [`Object`].
 
 mod blocks;
+mod contents;
 mod file_pool;
 mod local;
 mod location;
@@ -9,6 +10,7 @@ mod object;
 mod reader;
 mod versions;
 
+pub use contents::Contents;
 pub use file_pool::{close_idle_files, descriptor_share};
 pub use location::{Change, Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};

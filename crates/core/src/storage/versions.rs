@@ -3,16 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, FutureExt, Shared, try_join_all};
 
-use super::{Location, Object};
+use super::{Contents, Location, Object};
 use crate::context::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// A store is described by at most this many files, which are the first to be opened.
 const METADATA_FILES: usize = 4;
+/// Every process lists a store whose chunks are fixed. This many take a server about five seconds.
+const MOST_FIXED_FILES: u64 = 50_000;
+
+type Listing = Shared<BoxFuture<'static, Result<Arc<Contents>>>>;
 
 /// The files of one source. A [`crate::Context`] fills it in.
 #[derive(Default)]
@@ -23,22 +27,29 @@ pub struct Versions {
     first: Mutex<Vec<(Location, Object)>>,
     is_open: AtomicBool,
     digest: OnceLock<(u64, bool)>,
-    /// Hashes of the address and of the version of each file that the source refers to.
+    /// Hashes of the address and of the version of each file or folder of chunks that the source refers to.
     referred: Mutex<BTreeMap<u64, u64>>,
+    /// What a follower has found in those folders.
+    listings: Mutex<BTreeMap<u64, Listing>>,
+    has_unfixed_folder: AtomicBool,
     /// How many other files, such as chunks, have been opened since, and how many of those are confirmed.
     later: AtomicU64,
     confirmed: AtomicU64,
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub(super) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-fn version_of(object: &Object) -> u64 {
+pub(super) fn version_of(object: &Object) -> u64 {
     hash((object.len(), object.version()))
 }
 
-fn replaced() -> Error {
+fn address_of(location: &Location) -> u64 {
+    location.local_path().map_or_else(|| hash(location.to_string()), hash)
+}
+
+pub(super) fn replaced() -> Error {
     let cause = "this process finds another version than the one that was opened: \
                  it has changed since, or is not the same file on this machine; open it again";
     Error::new(ErrorKind::Io, cause)
@@ -55,13 +66,14 @@ impl Versions {
         self.is_open.store(true, Relaxed);
     }
 
-    /// A hash of the files that opening took, and whether their storage gave more to go by than a length.
+    /// A hash of the files that opening took, and whether the hashes tell this version of the source from any other.
     pub fn digest(&self) -> (u64, bool) {
-        *self.digest.get_or_init(|| {
+        let (digest, is_certain) = *self.digest.get_or_init(|| {
             let first = lock(&self.first);
             let all: BTreeSet<u64> = first.iter().map(|(_, object)| version_of(object)).collect();
             (hash(all), first.iter().all(|(_, object)| object.version().is_some()))
-        })
+        });
+        (digest, is_certain && !self.has_unfixed_folder.load(Relaxed))
     }
 
     /// The files that the source refers to, as far as they have been opened.
@@ -86,7 +98,7 @@ impl Versions {
 
     /// `object` is `None` if the file is absent.
     pub(super) fn note_referred(&self, location: &Location, object: Option<&Object>) -> Result<()> {
-        let address = location.local_path().map_or_else(|| hash(location.to_string()), hash);
+        let address = address_of(location);
         let (found, mut referred) = (object.map(version_of), lock(&self.referred));
         let known = referred.get(&address).copied();
         if let (None, Some(version)) = (known, found) {
@@ -108,5 +120,37 @@ impl Versions {
         }
         self.confirmed.fetch_max(later, Relaxed);
         Ok(())
+    }
+}
+
+impl Location {
+    /// Holds the processes that share the source to the present versions of this folder's files, of which there may
+    /// be `most_files`. A folder that is too large, or cannot be listed, leaves the source's version uncertain.
+    pub async fn fix_contents(&self, most_files: u64) {
+        let is_new = |versions: &Arc<Versions>| !lock(&versions.referred).contains_key(&address_of(self));
+        let Some(versions) = self.context().versions().filter(is_new) else { return };
+        if most_files <= MOST_FIXED_FILES
+            && let Ok(contents) = Contents::of(self).await
+        {
+            lock(&versions.referred).entry(address_of(self)).or_insert(contents.digest());
+        } else {
+            versions.has_unfixed_folder.store(true, Relaxed);
+        }
+    }
+
+    /// The versions that another process has fixed for this folder, if one has. Fails if they are no longer there.
+    pub async fn fixed_contents(&self) -> Result<Option<Arc<Contents>>> {
+        let Some(versions) = self.context().versions().filter(|versions| versions.is_follower) else { return Ok(None) };
+        let address = address_of(self);
+        let Some(digest) = lock(&versions.referred).get(&address).copied() else { return Ok(None) };
+        let list = || {
+            let folder = self.clone();
+            async move {
+                let contents = Contents::of(&folder).await?;
+                if contents.digest() == digest { Ok(Arc::new(contents)) } else { Err(replaced().at(folder)) }
+            }
+        };
+        let listing = lock(&versions.listings).entry(address).or_insert_with(|| list().boxed().shared()).clone();
+        listing.await.map(Some).inspect_err(|_| drop(lock(&versions.listings).remove(&address)))
     }
 }

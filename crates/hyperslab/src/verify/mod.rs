@@ -126,7 +126,7 @@ impl Subject {
     fn check_metadata(&self, items: &[Item]) -> Result<()> {
         let location = self.location();
         if matches!(self, Self::Node(Node::Group(group)) if hyperslab_zarr::is_zarr_group(&*group.node)) {
-            location.context().wait(hyperslab_zarr::check_consolidated(location)).at(location)?;
+            location.context().wait(hyperslab_zarr::check_metadata(location)).at(location)?;
         }
         for item in items {
             for (name, value) in item.attributes() {

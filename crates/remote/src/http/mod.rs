@@ -6,6 +6,7 @@ use std::collections::{HashMap, hash_map};
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready};
 use hyperslab_core::context::PerProcess;
 use hyperslab_core::storage::{Entry, Object, Place};
@@ -67,6 +68,10 @@ impl WebPlace {
     fn with_url(&self, url: Url) -> Self {
         Self { site: self.site.clone(), url }
     }
+
+    fn file(&self) -> Arc<WebFile> {
+        Arc::new(WebFile { place: self.with_url(self.url.clone()), target: PerProcess::new() })
+    }
 }
 
 /// A query stays with every address that is derived from a URL: it may be the signature for a whole folder.
@@ -91,7 +96,11 @@ impl Place for WebPlace {
     }
 
     fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
-        object::open(Arc::new(WebFile { place: self.with_url(self.url.clone()), target: PerProcess::new() }), context)
+        object::open(self.file(), context)
+    }
+
+    fn open_at_end(&self, len: u64, context: &Context) -> BoxFuture<'static, Result<Option<(Object, Bytes)>>> {
+        object::open_at_end(self.file(), len, context)
     }
 
     fn list<'a>(&'a self, _: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>> {

@@ -156,7 +156,7 @@ impl Bucket {
         let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
         let aws = || format!("https://s3.{region}.amazonaws.com{suffix}");
         let base = self.endpoint.as_ref().map_or_else(aws, |url| url.as_str().trim_end_matches('/').to_owned());
-        let key = call.key.split('/').map(sign::escape).collect::<Vec<_>>().join("/");
+        let key = sign::escape_path(call.key);
         let text = match (self.virtual_hosted, key.is_empty()) {
             (true, _) => format!("{}/{key}", base.replacen("://", &format!("://{}.", self.name), 1)),
             (false, true) => format!("{base}/{}", self.name),

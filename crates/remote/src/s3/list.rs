@@ -1,4 +1,4 @@
-//! ListObjectsV2: the members of one prefix.
+//! ListObjectsV2: the members of one prefix, or all the objects below it.
 
 use hyperslab_core::{Context, Error, ErrorKind, Result};
 use percent_encoding::percent_decode_str;
@@ -20,11 +20,12 @@ pub(crate) struct Page {
     next: Option<String>,
 }
 
-pub(super) async fn list(bucket: &Bucket, prefix: &str, context: &Context) -> Result<Vec<Member>> {
+pub(super) async fn list(bucket: &Bucket, prefix: &str, is_deep: bool, context: &Context) -> Result<Vec<Member>> {
     let (mut members, mut token) = (Vec::new(), None::<String>);
     loop {
         let mut call = Call::new(Method::GET, "");
-        call.query = vec![("list-type", "2"), ("prefix", prefix), ("delimiter", "/"), ("encoding-type", "url")];
+        call.query = vec![("list-type", "2"), ("prefix", prefix), ("encoding-type", "url")];
+        call.query.extend((!is_deep).then_some(("delimiter", "/")));
         call.query.extend(token.as_deref().map(|token| ("continuation-token", token)));
         let mut exchange = bucket.session.begin(context).await?;
         let page = loop {

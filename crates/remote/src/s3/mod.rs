@@ -10,6 +10,7 @@ mod sign;
 use std::collections::{HashMap, hash_map};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready};
@@ -19,13 +20,16 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, Response};
 
 use self::bucket::{Bucket, Call};
-use crate::exchange::{Exchange, Session, Try};
+use crate::exchange::{Exchange, Failure, Session, Try};
 use crate::network::spawn;
 use crate::object::{self, Resource, Version};
+use crate::refusal::header_value;
 use crate::{StorageOptions, without_secrets};
 
 /// S3's limit for an object that is written by one request.
 const LONGEST_PUT: u64 = 5 << 30;
+/// What a server may take to copy such an object before it answers.
+const COPY_TIME: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 struct S3Place {
@@ -89,6 +93,31 @@ impl S3Place {
             }
         })
     }
+
+    /// The members of this folder, or the files at every depth below it.
+    async fn entries(self, is_deep: bool, context: Context) -> Result<Vec<Entry>> {
+        let prefix = self.prefix();
+        let found = list::list(&self.bucket, &prefix, is_deep, &context).await?;
+        if found.is_empty() && !prefix.is_empty() && !is_deep {
+            return Err(Error::new(ErrorKind::NotFound, "not found: no object has this prefix"));
+        }
+        // Some tools mark a folder with an empty object that has the prefix as its key.
+        let entries = found.into_iter().filter_map(|(key, version)| {
+            let name = key.strip_prefix(&prefix)?.trim_end_matches('/').to_owned();
+            let is_folder = key.ends_with('/');
+            let location = Location::new(self.at(key, version), &context);
+            (!name.is_empty() && !(is_deep && is_folder)).then_some(Entry { name, is_folder, location })
+        });
+        Ok(entries.collect())
+    }
+}
+
+/// A copy that fails once it has begun is answered with 200 too, and only the body tells.
+async fn try_to_copy(bucket: &Bucket, exchange: &mut Exchange<'_>, call: &Call<'_>) -> Try<()> {
+    let mut response = bucket.send(exchange, call).await?;
+    let body = exchange.text(&mut response, 64 << 10).await?;
+    let is_done = body.contains("</CopyObjectResult>");
+    if is_done { Ok(()) } else { Err(Failure::passing("the server did not finish a copy")) }
 }
 
 impl Place for S3Place {
@@ -112,22 +141,29 @@ impl Place for S3Place {
         }
     }
 
+    fn open_at_end(&self, len: u64, context: &Context) -> BoxFuture<'static, Result<Option<(Object, Bytes)>>> {
+        object::open_at_end(Arc::new(self.clone()), len, context)
+    }
+
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>> {
-        let (place, context) = (self.clone(), context.clone());
+        spawn(self.clone().entries(false, context.clone()))
+    }
+
+    fn list_deeply(&self, context: &Context) -> Option<BoxFuture<'static, Result<Vec<Entry>>>> {
+        Some(spawn(self.clone().entries(true, context.clone())))
+    }
+
+    fn copy_within(&self, from: &str, to: &str, context: &Context) -> Change {
+        let (bucket, context, key) = (self.bucket.clone(), context.clone(), self.prefix() + to);
+        let source = sign::escape_path(&format!("{}/{}{from}", bucket.name, self.prefix()));
         spawn(async move {
-            let prefix = place.prefix();
-            let found = list::list(&place.bucket, &prefix, &context).await?;
-            if found.is_empty() && !prefix.is_empty() {
-                return Err(Error::new(ErrorKind::NotFound, "not found: no object has this prefix"));
+            let (mut exchange, mut call) = (bucket.session.begin(&context).await?, Call::new(Method::PUT, &key));
+            call.headers.insert("x-amz-copy-source", header_value(&source, "the key")?);
+            exchange.work_time = COPY_TIME;
+            while let Err(failure) = try_to_copy(&bucket, &mut exchange, &call).await {
+                exchange.recover(failure).await?;
             }
-            // Some tools mark a folder with an empty object that has the prefix as its key.
-            let entries = found.into_iter().filter_map(|(key, version)| {
-                let name = key.strip_prefix(&prefix)?.trim_end_matches('/').to_owned();
-                let is_folder = key.ends_with('/');
-                let location = Location::new(place.at(key, version), &context);
-                (!name.is_empty()).then_some(Entry { name, is_folder, location })
-            });
-            Ok(entries.collect())
+            Ok(())
         })
     }
 

@@ -14,8 +14,12 @@ use crate::refusal::header_value;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// One part of a path or query, spelled as the signature needs it.
-pub(super) fn escape(text: &str) -> String {
+fn escape(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub(super) fn escape_path(path: &str) -> String {
+    path.split('/').map(escape).collect::<Vec<_>>().join("/")
 }
 
 /// A query in the form that is signed.
@@ -37,7 +41,7 @@ fn hex(bytes: &[u8]) -> String {
         .collect()
 }
 
-/// Signs a request whose URL was made with [`escape`] and [`query`].
+/// Signs a request whose URL was made with [`escape_path`] and [`query`].
 ///
 /// Only the host and the `x-amz-` headers are covered, as S3 demands, because proxies may rewrite the others.
 pub(super) fn sign(request: &mut Request, body_hash: &str, keys: &Keys, region: &str, now: SystemTime) -> Result<()> {

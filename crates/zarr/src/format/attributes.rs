@@ -21,6 +21,19 @@ pub(crate) fn from_json(members: &Map<String, Value>, missing: Option<(&DataType
     others.chain(missing.map(|value| (FILL_VALUE.to_owned(), value))).collect()
 }
 
+pub(crate) fn without_bookkeeping(all: &Attributes) -> Attributes {
+    let copy = |attribute: &Attribute| match attribute {
+        Attribute::Json(text) => Ok(Attribute::Json(text.clone())),
+        Attribute::Empty(dtype) => Ok(Attribute::Empty(dtype.clone())),
+        Attribute::Values(scalar) => {
+            let element = scalar.text_in(&scalar.dtype, &scalar.bytes).filter(|_| scalar.dtype.has_slots());
+            fill::to_values(&scalar.dtype, element.unwrap_or(&scalar.bytes)).map(Attribute::Values)
+        }
+    };
+    let shown = all.iter().filter(|(name, _)| name != DIMENSIONS && !name.to_lowercase().starts_with("_nc"));
+    shown.map(|(name, value)| (name.clone(), value.as_ref().map_err(Clone::clone).and_then(copy))).collect()
+}
+
 /// An array of one element becomes a scalar, as it does in NetCDF.
 pub(crate) fn to_json(attribute: &Attribute) -> Result<Value> {
     Ok(match attribute {

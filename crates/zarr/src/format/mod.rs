@@ -41,6 +41,17 @@ impl Version {
     }
 }
 
+/// Whether the file at this path describes a group or an array.
+pub(crate) fn is_metadata(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| ROOT_FILES.contains(&name) || name == V2_ATTRIBUTES)
+}
+
+/// Whether some array could have a chunk at this path within it.
+pub(crate) fn is_chunk_key(key: &str) -> bool {
+    let numbers = key.strip_prefix("c/").or(key.strip_prefix("c.")).unwrap_or(key);
+    key == "c" || numbers.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
+}
+
 /// The key of `name` in the node at `path`. The root's path is empty.
 pub(crate) fn key(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }

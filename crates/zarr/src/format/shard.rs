@@ -28,12 +28,11 @@ pub(crate) struct Sharding {
     grid: Arranged,
     checksums: Chain,
     order: ByteOrder,
-    index_at_start: bool,
+    pub index_at_start: bool,
 }
 
 /// The index of one shard.
-pub(crate) struct ShardIndex<'a> {
-    sharding: &'a Sharding,
+pub(crate) struct ShardIndex {
     entries: Buffer,
     shard_len: u64,
 }
@@ -68,7 +67,7 @@ impl Sharding {
         Ok((Self { shape: shard.shape.clone(), grid, checksums: checksums.into(), order, index_at_start }, chunk))
     }
 
-    fn index_len(&self) -> u64 {
+    pub fn index_len(&self) -> u64 {
         self.grid.count() * ENTRY_LEN + 4 * self.checksums.len() as u64
     }
 
@@ -79,21 +78,19 @@ impl Sharding {
     }
 
     /// `stored` is what lies at [`Self::index_range`].
-    pub fn index(&self, stored: &[u8], shard_len: u64) -> Result<ShardIndex<'_>> {
+    pub fn index(&self, stored: &[u8], shard_len: u64) -> Result<ShardIndex> {
         let mut entries = Buffer::zeroed(self.grid.count() * ENTRY_LEN)?;
         codec::decode(&self.checksums, stored, &mut entries, &mut Default::default()).at("the shard's index")?;
-        Ok(ShardIndex { sharding: self, entries, shard_len })
+        Ok(ShardIndex { entries, shard_len })
     }
-}
 
-impl ShardIndex<'_> {
     /// The bytes of the chunk at these coordinates in the array's grid of chunks, if it is stored.
-    pub fn find(&self, chunk: &[u64]) -> Result<Option<Range<u64>>> {
-        let first = 2 * self.sharding.grid.position(chunk) as usize;
-        let read = if self.sharding.order == ByteOrder::Big { u64::from_be_bytes } else { u64::from_le_bytes };
-        match [first, first + 1].map(|n| read(self.entries.as_chunks().0[n])) {
+    pub fn find(&self, index: &ShardIndex, chunk: &[u64]) -> Result<Option<Range<u64>>> {
+        let first = 2 * self.grid.position(chunk) as usize;
+        let read = if self.order == ByteOrder::Big { u64::from_be_bytes } else { u64::from_le_bytes };
+        match [first, first + 1].map(|n| read(index.entries.as_chunks().0[n])) {
             [ABSENT, ABSENT] => Ok(None),
-            [start, len] if start <= self.shard_len && len <= self.shard_len - start => Ok(Some(start..start + len)),
+            [start, len] if start <= index.shard_len && len <= index.shard_len - start => Ok(Some(start..start + len)),
             _ => Err(Error::corrupt("the shard's index points past its end")),
         }
     }
@@ -119,7 +116,7 @@ impl Codec for WholeShard {
         let (mut decoded, mut between) = (Buffer::zeroed(chunk_len)?, Default::default());
         let strides = c_strides(&sharding.shape, item_size as u64);
         for_each_combination(&Selection::all(&sharding.grid.shape).axes, |place| {
-            let (bytes, conversion, step) = match index.find(place)? {
+            let (bytes, conversion, step) = match sharding.find(&index, place)? {
                 Some(range) => {
                     codec::decode(codecs, bytes(range), &mut decoded, &mut between)?;
                     (&decoded[..], conversion, item_size as u64)

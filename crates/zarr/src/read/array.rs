@@ -1,18 +1,22 @@
 //! Arrays: from a selection to the files and ranges that hold it.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use futures::future::{BoxFuture, FutureExt, join, ready};
 use futures::{StreamExt, TryStreamExt, stream};
+use hyperslab_core::context::lock;
 use hyperslab_core::model::{
     ArrayInfo, ArrayNode, Attributes, Buffer, Conversion, Encoded, Indices, Piece, Selection, Source, Tiling, Values,
     for_each_combination,
 };
 use hyperslab_core::storage::{Location, Object};
-use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
+use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 
-use super::{documents, files, text};
+use super::files::{AT_ONCE, File, Files};
+use super::{documents, text};
 use crate::format::metadata::{ArrayMetadata, Document, Storage};
+use crate::format::shard::Sharding;
 use crate::format::{Version, fill};
 
 /// The pieces of this many chunks take some GB.
@@ -24,6 +28,9 @@ pub(crate) struct ZarrArray {
     metadata: ArrayMetadata,
     /// A temporary copy has no metadata files, and a file for every shard.
     is_temporary: bool,
+    files: Files,
+    /// The version of the metadata file that was last found to say the same.
+    confirmed: Mutex<Option<String>>,
 }
 
 /// A box of the array, and the bytes that hold it if any do.
@@ -35,11 +42,17 @@ pub(super) struct Found<'a> {
 
 impl ZarrArray {
     pub(super) fn new(folder: Location, document: &Document) -> Result<Self> {
-        Ok(Self { folder, version: document.version, metadata: ArrayMetadata::parse(document)?, is_temporary: false })
+        let (version, metadata, (files, confirmed)) =
+            (document.version, ArrayMetadata::parse(document)?, Default::default());
+        Ok(Self { folder, version, metadata, is_temporary: false, files, confirmed })
     }
 
     pub(crate) fn temporary(folder: Location, document: &Document) -> Result<Self> {
         Ok(Self { is_temporary: true, ..Self::new(folder, document)? })
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        self.folder.context()
     }
 
     pub(super) fn storage(&self) -> Result<&Storage> {
@@ -56,12 +69,19 @@ impl ZarrArray {
             return Ok(());
         }
         let name = if self.version == Version::V2 { crate::format::V2_ARRAY } else { crate::format::V3_NODE };
-        let fields = documents::read_json(&self.folder, name).await?;
-        let now = fields.map(|fields| ArrayMetadata::parse(&Document::new(self.version, true, fields, ().into())?));
-        let is_no_shorter =
-            |now: &ArrayMetadata| now.info.shape.iter().flatten().zip(self.shape()).all(|(a, b)| a >= b);
-        if now.and_then(Result::ok).is_some_and(|now| now.is_stored_like(&self.metadata) && is_no_shorter(&now)) {
-            return Ok(());
+        if let Some(file) = documents::open(&self.folder, name).await? {
+            let version = file.version();
+            if version.is_some() && *lock(&self.confirmed) == version {
+                return Ok(());
+            }
+            let now = Document::new(self.version, true, documents::parse(&file).await?, ().into());
+            let is_no_shorter =
+                |now: &ArrayMetadata| now.info.shape.iter().flatten().zip(self.shape()).all(|(a, b)| a >= b);
+            let now = now.and_then(|now| ArrayMetadata::parse(&now));
+            if now.is_ok_and(|now| now.is_stored_like(&self.metadata) && is_no_shorter(&now)) {
+                *lock(&self.confirmed) = version;
+                return Ok(());
+            }
         }
         let cause = "the array was removed or rewritten after it was opened or its metadata was consolidated";
         Err(Error::new(ErrorKind::Io, cause))
@@ -80,36 +100,40 @@ impl ZarrArray {
             places.push(place.to_vec());
             Ok(())
         })?;
-        let file_len = layout.file_shape().iter().fold(storage.dtype.size() as u64, |len, n| len.saturating_mul(*n));
-        let grid = Tiling::new(self.shape(), layout.file_shape());
-        let in_subfolders = keys.first().is_some_and(|key| key.contains('/'));
-        let siblings = grid.counts().last().copied().filter(|_| in_subfolders).unwrap_or(grid.count());
-        let files = files::open_all(&self.folder, &keys, file_len, siblings).await?;
+        let files = self.files.open(&self.folder, storage, self.shape(), &keys).await?;
         if self.is_temporary && files.iter().any(Option::is_none) {
             return Err(Error::corrupt("a file of the temporary copy is missing").at(&self.folder));
         }
-        let found = places.into_iter().zip(files).map(|(place, file)| self.find_in(file, place, &chunks).boxed());
-        stream::iter(found.collect::<Vec<_>>()).buffered(files::AT_ONCE).try_concat().await
+        let origin_of = |place: Vec<u64>| place.into_iter().zip(layout.file_shape()).map(|(n, len)| n * len).collect();
+        let whole = |(place, file): (Vec<u64>, Option<File>)| {
+            let stored = file.map(|file| (0..file.object.len(), file.object)).map(|(range, object)| (object, range));
+            Found { origin: origin_of(place), shape: layout.file_shape(), stored }
+        };
+        let Some(sharding) = &layout.sharding else { return Ok(places.into_iter().zip(files).map(whole).collect()) };
+        let found = places.into_iter().zip(files).map(|(place, file)| match file {
+            Some(file) => self.find_in(sharding, file, place, &chunks).boxed(),
+            None => ready(Ok(vec![whole((place, None))])).boxed(),
+        });
+        stream::iter(found.collect::<Vec<_>>()).buffered(AT_ONCE).try_concat().await
     }
 
-    /// Those of `chunks` that belong to the file at `place`.
-    async fn find_in(&self, file: Option<Object>, place: Vec<u64>, chunks: &[Indices]) -> Result<Vec<Found<'_>>> {
-        let layout = &self.storage()?.layout;
-        let origin_of = |place: &[u64], shape: &[u64]| place.iter().zip(shape).map(|(n, len)| n * len).collect();
-        let (Some(file), Some(sharding)) = (&file, &layout.sharding) else {
-            let (shape, stored) = (layout.file_shape(), file.map(|file| (file.clone(), 0..file.len())));
-            return Ok(vec![Found { origin: origin_of(&place, shape), shape, stored }]);
-        };
-        let stored = file.fetch(sharding.index_range(file.len()).at(file)?).await?;
-        let (index, shape) = (sharding.index(&stored, file.len()).at(file)?, &layout.chunk.shape);
+    /// Those of `chunks` that belong to the shard at `place`.
+    async fn find_in(
+        &self,
+        sharding: &Sharding,
+        file: File,
+        place: Vec<u64>,
+        chunks: &[Indices],
+    ) -> Result<Vec<Found<'_>>> {
+        let (index, shape) = (file.index(sharding).await?, &self.storage()?.layout.chunk.shape);
         let within = |k: usize| {
             let count = sharding.shape[k] / shape[k];
             chunks[k].slice(chunks[k].within(place[k] * count..(place[k] + 1) * count))
         };
         let mut found = Vec::new();
         for_each_combination(&(0..shape.len()).map(within).collect::<Vec<_>>(), |chunk| {
-            let stored = index.find(chunk).at(file)?.map(|range| (file.clone(), range));
-            found.push(Found { origin: origin_of(chunk, shape), shape, stored });
+            let stored = sharding.find(&index, chunk).at(&file.object)?.map(|range| (file.object.clone(), range));
+            found.push(Found { origin: chunk.iter().zip(shape).map(|(n, len)| n * len).collect(), shape, stored });
             Ok(())
         })?;
         Ok(found)
@@ -154,6 +178,11 @@ impl ArrayNode for ZarrArray {
             return ready(text::pieces(self.shape(), selection)).boxed();
         }
         self.stored_pieces(selection).boxed()
+    }
+
+    fn open_references(&self) -> BoxFuture<'_, ()> {
+        let count = |storage: &Storage| Tiling::new(self.shape(), storage.layout.file_shape()).count();
+        self.folder.fix_contents(self.storage().map_or(u64::MAX, count)).boxed()
     }
 
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {

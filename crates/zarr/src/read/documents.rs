@@ -12,23 +12,27 @@ use crate::format::{ROOT_FILES, V2_ARRAY, V2_ATTRIBUTES, V2_CONSOLIDATED, V2_GRO
 const LONGEST_DOCUMENT: u64 = 100_000_000;
 
 /// The file, or `None` if there is none.
-pub(super) async fn open_if_present(location: &Location) -> Result<Option<Object>> {
-    unless_absent(location.open().await)
-}
-
-fn unless_absent(opened: Result<Object>) -> Result<Option<Object>> {
+pub(super) fn unless_absent<T>(opened: Result<T>) -> Result<Option<T>> {
     match opened {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         found => found.map(Some),
     }
 }
 
-pub(super) async fn read_json(folder: &Location, name: &str) -> Result<Option<Value>> {
-    let Some(object) = unless_absent(folder.child(name)?.open_referred().await)? else { return Ok(None) };
+pub(super) async fn open(folder: &Location, name: &str) -> Result<Option<Object>> {
+    unless_absent(folder.child(name)?.open_referred().await)
+}
+
+pub(super) async fn parse(object: &Object) -> Result<Value> {
     if object.len() > LONGEST_DOCUMENT {
-        return Err(Error::unsupported("a metadata file of over 100 MB").at(&object));
+        return Err(Error::unsupported("a metadata file of over 100 MB").at(object));
     }
-    json::parse(&object.fetch(0..object.len()).await?).map(Some).at(&object)
+    json::parse(&object.fetch(0..object.len()).await?).at(object)
+}
+
+async fn read_json(folder: &Location, name: &str) -> Result<Option<Value>> {
+    let Some(object) = open(folder, name).await? else { return Ok(None) };
+    parse(&object).await.map(Some)
 }
 
 /// Whether a folder has the metadata of a group or an array.

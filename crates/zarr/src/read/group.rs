@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use futures::future::{BoxFuture, FutureExt, join_all, ready, try_join_all};
+use futures::future::{BoxFuture, FutureExt, join_all, ready};
 use hyperslab_core::context::lock;
-use hyperslab_core::model::{Attributes, GroupNode, Node};
+use hyperslab_core::model::{Attributes, GroupNode, NetcdfView, Node};
 use hyperslab_core::storage::Location;
-use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
+use hyperslab_core::{Error, ErrorKind, Result};
 
 use super::{ZarrArray, documents};
-use crate::format::metadata::{ArrayMetadata, Consolidated, Document};
+use crate::format::metadata::{Consolidated, Document};
 use crate::format::{Version, attributes, key};
 
 struct Store {
@@ -41,24 +41,6 @@ pub async fn open(folder: &Location) -> Result<Option<Node>> {
 /// Whether a group is one that [`open`] gave, or lies below one.
 pub fn is_zarr_group(group: &dyn GroupNode) -> bool {
     (group as &dyn std::any::Any).is::<ZarrGroup>()
-}
-
-/// Fails if the folder has consolidated metadata by which a reader would get other values than its files hold.
-pub async fn check_consolidated(folder: &Location) -> Result<()> {
-    let Some((root, Some(copies))) = documents::read_root(folder, true).await? else { return Ok(()) };
-    let check = async |(path, copy): (String, Result<Document>)| {
-        let (copy, own) = (copy.at(&path)?, documents::read(&folder.child(&path)?, root.version).await.at(&path)?);
-        let agrees = match own {
-            Some(own) if own.is_array && copy.is_array => {
-                let (own, copy) = (ArrayMetadata::parse(&own).at(&path)?, ArrayMetadata::parse(&copy).at(&path)?);
-                own.info.shape == copy.info.shape && own.is_stored_like(&copy)
-            }
-            own => own.is_some_and(|own| own.is_array == copy.is_array),
-        };
-        let stale = || Error::corrupt("the store's consolidated metadata disagrees with its own; consolidate it again");
-        if agrees { Ok(()) } else { Err(stale().at(&path)) }
-    };
-    try_join_all(copies.into_iter().map(check)).await.map(drop)
 }
 
 impl Store {
@@ -110,7 +92,7 @@ impl ZarrGroup {
     }
 }
 
-fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])
 }
 
@@ -130,6 +112,19 @@ impl GroupNode for ZarrGroup {
 
     fn attributes(&self) -> BoxFuture<'_, Result<Attributes>> {
         ready(Ok(self.attributes.clone())).boxed()
+    }
+
+    /// xarray hides its own bookkeeping and that of netCDF-C.
+    fn netcdf_view(&self) -> BoxFuture<'_, Result<NetcdfView>> {
+        async move {
+            let mut view = NetcdfView::of_members(self).await?;
+            view.attributes = attributes::without_bookkeeping(&view.attributes);
+            for variable in view.variables.iter_mut().filter(|_| self.store.version == Version::V2) {
+                variable.attributes = attributes::without_bookkeeping(&variable.attributes);
+            }
+            Ok(view)
+        }
+        .boxed()
     }
 
     /// Only symbolic links can make a cycle.

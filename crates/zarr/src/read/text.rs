@@ -4,19 +4,31 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use futures::future::{FutureExt, join};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::{FutureExt, join, try_join_all};
 use hyperslab_core::codec::Chain;
 use hyperslab_core::model::{
-    Buffer, Conversion, DataType, HeapItem, Indices, Piece, Selection, Source, Tiling, Values, byte_len, c_strides,
+    Buffer, Conversion, DataType, HeapItem, Piece, Selection, Source, Tiling, Values, byte_len, c_strides,
     for_each_combination,
 };
+use hyperslab_core::storage::Object;
 use hyperslab_core::{Error, Result, ResultExt};
 
 use super::ZarrArray;
+use crate::format::layout::Arranged;
 
 const LONGEST_CHUNK: u64 = 2 << 30;
-const CHUNKS_AT_ONCE: usize = 16;
+const CHUNKS_AT_ONCE: usize = 64;
+
+/// Neighbouring slots that take neighbours along the last axis of one chunk.
+struct Run {
+    first_slot: usize,
+    /// Of the first, in the chunk.
+    position: u64,
+    len: usize,
+}
+
+/// A chunk's number in the grid, and what is wanted of it.
+type Wanted = (u64, Vec<Run>);
 
 pub(super) fn pieces(shape: &[u64], selection: &Selection) -> Result<Vec<Piece>> {
     byte_len(shape, 1)?;
@@ -34,35 +46,66 @@ pub(super) fn pieces(shape: &[u64], selection: &Selection) -> Result<Vec<Piece>>
 }
 
 pub(super) async fn resolve(array: &ZarrArray, mut slots: Buffer, shape: Vec<u64>) -> Result<Values> {
-    let (chunk, elements) = (&array.storage()?.layout.chunk, Tiling::new(array.shape(), &vec![1; array.shape().len()]));
-    // By the origin of each chunk: the slots that it fills, each with a position in the chunk.
-    let mut wanted = BTreeMap::<Vec<u64>, Vec<(usize, u64)>>::new();
-    for (n, slot) in slots.as_chunks().0.iter().enumerate() {
-        let point = elements.coordinates(u64::from_ne_bytes(*slot));
-        let origin = point.iter().zip(&chunk.shape).map(|(position, len)| position - position % len);
-        wanted.entry(origin.collect()).or_default().push((n, chunk.position(&point)));
-    }
-    let reads: Vec<_> = wanted.into_iter().map(|(origin, wanted)| read_chunk(array, origin, wanted).boxed()).collect();
-    let (texts, unchanged) =
-        join(stream::iter(reads).buffered(CHUNKS_AT_ONCE).try_concat(), array.check_unchanged()).await;
-    let mut heap = Vec::new();
-    for (n, text) in unchanged.and(texts)? {
-        slots.as_chunks_mut().0[n] = (heap.len() as u64).to_ne_bytes();
-        heap.push(HeapItem::Text(text));
-    }
+    let chunk = &array.storage()?.layout.chunk;
+    let wanted = runs_of(slots.as_chunks().0, array.shape(), chunk);
+    let (heap, unchanged) =
+        join(read_chunks(array, &wanted, slots.len() / size_of::<u64>()), array.check_unchanged()).await;
+    let heap = unchanged.and(heap)?;
+    let filled = wanted.iter().flat_map(|(_, runs)| runs).flat_map(|run| run.first_slot..run.first_slot + run.len);
+    let numbers = slots.as_chunks_mut().0;
+    filled.zip(0_u64..).for_each(|(slot, item)| numbers[slot] = item.to_ne_bytes());
     Ok(Values { dtype: DataType::VarText, shape, bytes: slots, heap })
 }
 
-async fn read_chunk(array: &ZarrArray, origin: Vec<u64>, wanted: Vec<(usize, u64)>) -> Result<Vec<(usize, Vec<u8>)>> {
-    let (storage, corner) = (array.storage()?, Selection { axes: origin.into_iter().map(Indices::single).collect() });
-    let Some((file, range)) = array.find(&corner).await?.pop().and_then(|found| found.stored) else {
-        return Ok(wanted.into_iter().map(|(n, _)| (n, storage.fill.to_vec())).collect());
+fn runs_of(numbers: &[[u8; 8]], shape: &[u64], chunk: &Arranged) -> Vec<Wanted> {
+    let (strides, counts) = (c_strides(shape, 1), Tiling::new(shape, &chunk.shape).counts());
+    let (mut wanted, mut point, mut slot) = (BTreeMap::<u64, Vec<Run>>::new(), vec![0; shape.len()], 0);
+    while let Some(first) = numbers.get(slot).map(|number| u64::from_ne_bytes(*number)) {
+        let (mut cell, mut left_in_row) = (0, 1);
+        for k in 0..shape.len() {
+            point[k] = first / strides[k] % shape[k];
+            cell = cell * counts[k] + point[k] / chunk.shape[k];
+            left_in_row = (chunk.shape[k] - point[k] % chunk.shape[k]).min(shape[k] - point[k]);
+        }
+        let row = numbers[slot..].iter().zip(first..first + left_in_row);
+        let len = row.take_while(|(number, next)| u64::from_ne_bytes(**number) == *next).count();
+        wanted.entry(cell).or_default().push(Run { first_slot: slot, position: chunk.position(&point), len });
+        slot += len;
+    }
+    wanted.into_iter().collect()
+}
+
+/// The `count` texts of all runs, in their order.
+async fn read_chunks(array: &ZarrArray, wanted: &[Wanted], count: usize) -> Result<Vec<HeapItem>> {
+    let (grid, mut heap) =
+        (Tiling::new(array.shape(), &array.storage()?.layout.chunk.shape), Vec::with_capacity(count));
+    let fetch = async |(cell, _): &Wanted| {
+        let Some((file, range)) = array.find(&grid.selection(*cell)).await?.pop().and_then(|found| found.stored) else {
+            return Ok::<_, Error>(None);
+        };
+        Ok(Some((file.fetch(range).await?, file)))
     };
-    let decoded = decode(&storage.layout.codecs, file.fetch(range).await?).at(&file)?;
+    for some in wanted.chunks(CHUNKS_AT_ONCE) {
+        let stored = try_join_all(some.iter().map(|chunk| fetch(chunk).boxed()).collect::<Vec<_>>()).await?;
+        let tasks: Vec<_> = some.iter().zip(stored).collect();
+        let texts = array.context().map_parallel(&tasks, |((_, runs), stored)| pick(array, runs, stored.as_ref()))?;
+        texts.into_iter().for_each(|texts| heap.extend(texts));
+    }
+    Ok(heap)
+}
+
+fn pick(array: &ZarrArray, runs: &[Run], stored: Option<&(Bytes, Object)>) -> Result<Vec<HeapItem>> {
+    let storage = array.storage()?;
+    let step = storage.layout.chunk.strides(1).pop().unwrap_or(1) as usize;
+    let positions = runs.iter().flat_map(|run| (0..run.len).map(move |n| run.position as usize + n * step));
+    let Some((stored, file)) = stored else {
+        return Ok(positions.map(|_| HeapItem::Text(storage.fill.to_vec())).collect());
+    };
+    let decoded = decode(&storage.layout.codecs, stored.clone()).at(file)?;
     file.context().stats().bytes_decoded.add(decoded.len() as u64);
     let texts = split(&decoded).filter(|texts| texts.len() as u64 == storage.layout.chunk.count());
-    let texts = texts.ok_or_else(|| Error::corrupt("the vlen-utf8 data is damaged").at(&file))?;
-    Ok(wanted.into_iter().map(|(n, position)| (n, texts[position as usize].to_vec())).collect())
+    let texts = texts.ok_or_else(|| Error::corrupt("the vlen-utf8 data is damaged").at(file))?;
+    Ok(positions.map(|position| HeapItem::Text(texts[position].to_vec())).collect())
 }
 
 /// No metadata gives the decoded length, so each codec gets more room until it has enough. Room that is not written

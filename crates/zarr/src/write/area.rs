@@ -1,4 +1,4 @@
-//! Where an unfinished store is written: a staged folder on a disk, or the destination itself in an object store.
+//! Where an unfinished store is written: a staged folder on a disk, or a prefix in an object store.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -10,8 +10,8 @@ use hyperslab_core::commit::{BatchFile, FileBatch, Probe};
 use hyperslab_core::context::lock;
 use hyperslab_core::storage::{Change, Location};
 
-use super::JOB_FOLDER;
-use super::guard::files_below;
+use super::{JOB_FOLDER, lease};
+use crate::format::key;
 
 /// Enough to fill every connection.
 const MOST_UPLOADS: usize = 256;
@@ -19,16 +19,36 @@ const MOST_UPLOADS: usize = 256;
 /// What a process needs, beside the plan, to write blocks for a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket {
-    /// The staged folder, if the destination is on a disk.
-    pub staged: Option<PathBuf>,
+    /// Where they go.
+    pub site: Site,
     /// Whether files of an earlier run may lie there.
     pub is_resumed: bool,
 }
 
+/// Where one run writes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// A staged folder on a disk.
+    Folder(PathBuf),
+    /// The destination, in an object store.
+    Prefix {
+        /// The name of the run's claim.
+        run: String,
+        /// Whether the files are kept apart from a store that they are to replace.
+        is_staged: bool,
+    },
+}
+
 pub(super) struct Area {
     pub root: Location,
-    shown: String,
+    pub site: Site,
+    destination: Location,
     probe: Probe,
+}
+
+/// Where a store is staged within a destination in an object store.
+pub(super) fn staging_folder() -> String {
+    format!("{JOB_FOLDER}/new/")
 }
 
 /// Files that are sure to exist, whole, once the batch is published.
@@ -49,18 +69,37 @@ pub(super) enum Output<'a> {
 }
 
 impl Area {
-    pub fn new(destination: &Location, staged: Option<&PathBuf>, probe: &Probe) -> Result<Self> {
-        let root =
-            staged.map_or_else(|| Ok(destination.clone()), |path| Location::local(path, destination.context()))?;
-        Ok(Self { root, shown: destination.to_string(), probe: probe.clone() })
+    pub fn new(destination: &Location, site: &Site, probe: &Probe) -> Result<Self> {
+        let root = match site {
+            Site::Folder(path) => Location::local(path, destination.context())?,
+            Site::Prefix { is_staged: true, .. } => destination.child(&staging_folder())?,
+            Site::Prefix { .. } => destination.clone(),
+        };
+        Ok(Self { root, site: site.clone(), destination: destination.clone(), probe: probe.clone() })
+    }
+
+    /// Fails if another run has taken over. On a disk, that run has renamed the folder, so writing fails by itself.
+    pub fn check_claim(&self) -> Result<()> {
+        match &self.site {
+            Site::Folder(_) => Ok(()),
+            Site::Prefix { run, .. } => lease::check(&self.destination, run),
+        }
     }
 
     /// The files of a durable batch outlast a power cut.
     pub fn batch(&self, is_durable: bool) -> Result<Batch> {
-        match self.root.local_path() {
-            Some(root) => FileBatch::new(root, JOB_FOLDER, &self.shown, &self.probe, is_durable).map(Batch::Disk),
-            None => Ok(Batch::Server(Uploads { root: self.root.clone(), under_way: Mutex::default() })),
-        }
+        let Site::Folder(root) = &self.site else { return Ok(Batch::Server(self.uploads())) };
+        FileBatch::new(root, JOB_FOLDER, &self.destination.to_string(), &self.probe, is_durable).map(Batch::Disk)
+    }
+
+    pub fn uploads(&self) -> Uploads {
+        Uploads { root: self.root.clone(), under_way: Mutex::default() }
+    }
+
+    /// The path of every file below a subfolder.
+    pub fn files_below(&self, folder: &str) -> Result<Vec<String>> {
+        let files = self.root.context().wait(self.root.child(folder)?.files_below())?;
+        Ok(files.iter().map(|file| key(folder, &file.name)).collect())
     }
 
     pub fn write_texts(&self, files: &[(String, String)], is_durable: bool) -> Result<()> {
@@ -69,15 +108,28 @@ impl Area {
         batch.publish()
     }
 
-    /// Deletes a subfolder, or everything if `folder` is empty, but for the files that pass `is_kept`.
-    pub fn remove(&self, folder: &str, is_kept: impl Fn(&str) -> bool) -> Result<()> {
-        let (batch, context) = (self.batch(true)?, self.root.context());
-        let names = match &batch {
-            Batch::Disk(_) if !folder.is_empty() => vec![folder.to_owned()],
-            Batch::Disk(_) => context.wait(self.root.list())?.into_iter().map(|entry| entry.name).collect(),
-            Batch::Server(_) => files_below(&self.root, folder)?,
+    /// Deletes a subfolder, or everything if `folder` is empty.
+    pub fn remove(&self, folder: &str) -> Result<()> {
+        self.remove_all(self.removable(folder)?)
+    }
+
+    /// What must be deleted to that end. The claims of runs stay.
+    pub fn removable(&self, folder: &str) -> Result<Vec<String>> {
+        let mut names = match &self.site {
+            Site::Folder(_) if !folder.is_empty() => vec![folder.to_owned()],
+            Site::Folder(_) => {
+                self.root.context().wait(self.root.list())?.into_iter().map(|entry| entry.name).collect()
+            }
+            Site::Prefix { .. } => self.files_below(folder)?,
         };
-        names.iter().filter(|name| !is_kept(name)).try_for_each(|name| batch.remove(name))?;
+        let runs = lease::runs_folder();
+        names.retain(|name| !name.starts_with(&runs));
+        Ok(names)
+    }
+
+    pub fn remove_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let batch = self.batch(true)?;
+        names.into_iter().try_for_each(|name| batch.remove(name.as_ref()))?;
         batch.publish()
     }
 }
@@ -116,7 +168,7 @@ impl Batch {
 
 impl Uploads {
     /// Returns once few enough are under way.
-    fn add(&self, change: Change, len: u64) -> Result<()> {
+    pub fn add(&self, change: Change, len: u64) -> Result<()> {
         let context = self.root.context();
         let is_full = |all: &VecDeque<(Change, u64)>| {
             all.len() > MOST_UPLOADS || all.iter().map(|(_, len)| len).sum::<u64>() > context.memory() / 12

@@ -1,7 +1,7 @@
 //! The ways to ask for chunks and shards, and the shape that each gives an array.
 
 use hyperslab_core::model::{Tiling, shape_text};
-use hyperslab_core::{Error, Result, did_you_mean, parse_size};
+use hyperslab_core::{Error, Result, did_you_mean, parse_shape, parse_size};
 
 /// The most bytes in a chunk that nobody has chosen.
 const DEFAULT_SIZE: u64 = 8 << 20;
@@ -34,15 +34,20 @@ impl Chunks {
         }
         let invalid = || Error::invalid(format_args!("{text:?} is not like time=-1,lat=32 or 16,16,64,64"));
         let length = |text: &str| Self::length(text.trim().parse().map_err(|_| invalid())?);
-        let bare = text.trim().trim_matches(['(', ')', '[', ']']).trim_end_matches(',');
-        if !bare.contains('=') {
-            return bare.split([',', 'x', 'X']).map(length).collect::<Result<_>>().map(Self::Shape);
+        if !text.contains('=') {
+            let lens = parse_shape(text).map_err(|_| invalid())?;
+            return lens.into_iter().map(Self::length).collect::<Result<_>>().map(Self::Shape);
         }
         let named = |part: &str| {
             let (name, len) = part.rsplit_once('=').ok_or_else(invalid)?;
             Ok((name.trim().to_owned(), length(len)?))
         };
-        bare.split(',').map(named).collect::<Result<_>>().map(Self::Named)
+        text.trim()
+            .trim_matches(['(', ')', '[', ']'])
+            .split_terminator(',')
+            .map(named)
+            .collect::<Result<_>>()
+            .map(Self::Named)
     }
 
     /// A length as users give it.

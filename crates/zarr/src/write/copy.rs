@@ -55,7 +55,7 @@ struct Shard<'a> {
 impl Plan {
     /// Writes blocks of one stage of a job. A block may be written again, by any process, at any time.
     pub fn write(&self, ticket: &Ticket, blocks: &[u64]) -> Result<()> {
-        let area = Area::new(&self.destination, ticket.staged.as_ref(), &Probe::default())?;
+        let area = Area::new(&self.destination, &ticket.site, &Probe::default())?;
         journal::check_job(&area, self)?;
         self.write_in(&area, ticket.is_resumed, blocks, &self.progress(blocks)?)
     }
@@ -79,6 +79,7 @@ impl Plan {
             let context = self.destination.context();
             let context = context.clone().with_memory(usable(context.memory()).saturating_sub(memory));
             let (loaded, marks) = self.load(area, &context, &round)?;
+            area.check_claim()?;
             let batch = area.batch(!loaded[0].pass.is_temporary)?;
             let selections = round.iter().map(|(position, block)| self.passes[*position].selection(*block));
             let mut files = Vec::new();

@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use hyperslab_core::commit::resolve;
-use hyperslab_core::storage::Location;
+use hyperslab_core::storage::{Entry, Location};
 use hyperslab_core::{Error, ErrorKind, Result};
 
-use super::{JOB_FOLDER, Plan, journal};
-use crate::format::{ROOT_FILES, V2_ATTRIBUTES, key};
+use super::{JOB_FOLDER, Plan, journal, lease};
+use crate::format::{ROOT_FILES, is_chunk_key, is_metadata};
 use crate::is_store;
 
 /// Files that file browsers leave in any folder.
@@ -31,36 +31,17 @@ fn overlap(destination: &Location) -> Error {
     Error::invalid("the destination is the source, holds it or lies within it; name another").at(destination)
 }
 
-/// The path of every file below a subfolder of `root`, which may be absent.
-pub(super) fn files_below(root: &Location, folder: &str) -> Result<Vec<String>> {
-    let list = async |path: String| match root.child(&path)?.list().await {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok((path, Vec::new())),
-        entries => entries.map(|entries| (path, entries)),
-    };
-    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
-    while !folders.is_empty() {
-        root.context().check_interrupt()?;
-        let some = folders.split_off(folders.len().saturating_sub(256));
-        for (path, entries) in root.context().wait(try_join_all(some.into_iter().map(list)))? {
-            for entry in entries {
-                let is_link = entry.location.local_path().is_some_and(std::path::Path::is_symlink);
-                if entry.is_folder && !is_link { &mut folders } else { &mut files }.push(key(&path, &entry.name));
-            }
-        }
-    }
-    Ok(files)
+fn files_below(folder: &Location) -> Result<Vec<Entry>> {
+    folder.context().wait(folder.files_below())
 }
 
 /// Whether a store could have a file at this path. `nodes` are the folders that hold metadata, if the store has any yet.
 fn belongs_in_store(path: &str, nodes: Option<&HashSet<&str>>) -> bool {
-    let is_key = |key: &str| {
-        let numbers = key.strip_prefix("c/").or(key.strip_prefix("c.")).unwrap_or(key);
-        key == "c" || numbers.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
-    };
     let name = split_name(path).1;
     let mut splits = path.match_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..])).chain([("", path)]);
-    let is_chunk = nodes.map_or(is_key(name), |nodes| splits.any(|(node, key)| nodes.contains(node) && is_key(key)));
-    is_chunk || [&ROOT_FILES[..], &[V2_ATTRIBUTES], &LITTER].concat().contains(&name) || is_in_job_folder(path)
+    let is_chunk =
+        nodes.map_or(is_chunk_key(name), |nodes| splits.any(|(node, key)| nodes.contains(node) && is_chunk_key(key)));
+    is_chunk || is_metadata(name) || LITTER.contains(&name) || is_in_job_folder(path)
 }
 
 fn split_name(path: &str) -> (&str, &str) {
@@ -101,7 +82,7 @@ impl Plan {
             _ => return Err(taken("it exists and is no Zarr store, so it is never overwritten", destination)),
         };
         self.check_unlinked()?;
-        let files = files_below(destination, "")?;
+        let files: Vec<String> = files_below(destination)?.into_iter().map(|file| file.name).collect();
         let nodes = files.iter().map(|path| split_name(path)).filter(|(_, name)| ROOT_FILES.contains(name));
         let nodes = (occupant == Occupant::Store).then(|| nodes.map(|(folder, _)| folder).collect());
         match files.iter().find(|path| !belongs_in_store(path, nodes.as_ref())) {
@@ -115,8 +96,8 @@ impl Plan {
         let source = self.source.local_path().filter(|source| source.is_dir());
         let (Some(source), Some(destination)) = (source, self.destination.local_path()) else { return Ok(()) };
         let destination = resolve(destination)?;
-        for link in files_below(&self.source, "")?.iter().map(|path| source.join(path)).filter(|path| path.is_symlink())
-        {
+        let files = files_below(&self.source)?;
+        for link in files.iter().map(|file| source.join(&file.name)).filter(|path| path.is_symlink()) {
             if resolve(&link).is_ok_and(|target| target.starts_with(&destination) || destination.starts_with(&target)) {
                 let cause = format!("the source's link {} leads here; name another destination", link.display());
                 return Err(Error::invalid(cause).at(&self.destination));
@@ -140,15 +121,20 @@ impl Plan {
     }
 
     /// A bucket can also be read over HTTP or through a mount, so names do not tell whether two places overlap. This
-    /// looks for the destination's job file, which holds `token`, above and below the source.
-    pub(super) fn check_unseen_from_source(&self, token: &str) -> Result<()> {
+    /// looks for this run's claim on the destination above and below the source.
+    pub(super) fn check_unseen_from_source(&self, run: &str) -> Result<()> {
         let shown = self.destination.to_string();
         let depth = shown.matches('/').count();
         let above = std::iter::successors(Some(self.source.clone()), Location::parent).take(depth);
         let below = shown.match_indices('/').filter_map(|(at, _)| self.source.child(&shown[at + 1..]).ok());
-        let holds_token = async |folder: Location| journal::read_text(folder.child(&journal::job_file())?).await;
-        let texts = self.source.context().wait(async { Ok(join_all(above.chain(below).map(holds_token)).await) })?;
-        if texts.iter().flatten().any(|text| text == token) { Err(overlap(&self.destination)) } else { Ok(()) }
+        let claim_in = async |folder: Location| journal::read_text(lease::claim_of(&folder, run)?).await;
+        let texts = self.source.context().wait(async { Ok(join_all(above.chain(below).map(claim_in)).await) })?;
+        // A web server may answer for any address with a page.
+        if texts.iter().flatten().any(|text| text.parse::<u64>().is_ok()) {
+            Err(overlap(&self.destination))
+        } else {
+            Ok(())
+        }
     }
 
     /// Two paths in the store that are one to a file system that ignores case.

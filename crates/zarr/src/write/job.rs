@@ -1,29 +1,34 @@
 //! The start and the end of writing a store, which one process does.
 //!
-//! On a disk the store is staged beside the destination and renamed. In an object store it is written in place, and
-//! its metadata comes last.
+//! On a disk the store is staged beside the destination and renamed. For an object store, see `prefix`.
 
 use std::path::Path;
 
 use futures::future::try_join_all;
-use hyperslab_core::commit::{Claim, Existing, Probe, StagedFolder, unique_suffix};
+use hyperslab_core::commit::{Claim, Existing, Probe, StagedFolder};
 use hyperslab_core::engine::{self, Request};
 use hyperslab_core::model::ArrayNode;
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
 
-use super::area::{Area, Batch};
+use super::area::{Area, Batch, Site, staging_folder};
 use super::describe::metadata_files;
 use super::guard::Occupant;
 use super::journal::{self, Marks, Witness};
+use super::lease::Lease;
 use super::{JOB_FOLDER, Plan, Report, Ticket};
-use crate::format::ROOT_FILES;
 
 /// A store that is being written. If this is dropped, what is written stays for the next run.
 pub struct Job {
     area: Area,
-    staged: Option<StagedFolder>,
+    hold: Hold,
     is_resumed: bool,
     stages: Vec<Vec<u64>>,
+}
+
+/// What keeps other runs away from the destination.
+enum Hold {
+    Folder(Box<StagedFolder>),
+    Prefix(Lease),
 }
 
 impl Plan {
@@ -40,22 +45,24 @@ impl Plan {
     /// Claims the destination, and takes over what an interrupted run of this plan wrote from the same source.
     pub fn begin(&self, overwrite: bool, probe: &Probe) -> Result<Job> {
         let mut occupant = self.occupant(overwrite)?;
-        let mut staged = None;
-        if let Some(path) = self.destination.local_path() {
+        let (hold, site) = if let Some(path) = self.destination.local_path() {
             let claim = Claim::new(path, probe.clone())?;
             // Claiming puts back a store that a killed run had moved aside.
             if occupant == Occupant::Nothing {
                 occupant = self.occupant(overwrite)?;
             }
-            staged =
-                Some(claim.resume(if occupant == Occupant::Store { Existing::Replace } else { Existing::Refuse })?);
-        }
-        let area =
-            Area::new(&self.destination, staged.as_ref().map(|staged| staged.path().to_owned()).as_ref(), probe)?;
-        let can_resume = (staged.is_some() || occupant == Occupant::Nothing) && journal::has_job(&area, self)?;
+            let staged =
+                claim.resume(if occupant == Occupant::Store { Existing::Replace } else { Existing::Refuse })?;
+            let site = Site::Folder(staged.path().to_owned());
+            (Hold::Folder(Box::new(staged)), site)
+        } else {
+            self.claim_prefix(occupant, overwrite).map(|(lease, site)| (Hold::Prefix(lease), site))?
+        };
+        let area = Area::new(&self.destination, &site, probe)?;
+        let can_resume = journal::has_job(&area, self)?;
         let done = if can_resume { self.still_valid(&area, journal::read(&area, self)?)? } else { Marks::new() };
         if done.is_empty() {
-            self.clear(&area, occupant)?;
+            self.clear(&area)?;
         }
         // The arrays that go directly share one stage. Each temporary copy has a stage that writes it, and one that reads it.
         let mut stages = vec![Vec::new()];
@@ -68,31 +75,23 @@ impl Plan {
             }
         }
         stages.retain(|stage| !stage.is_empty());
-        Ok(Job { area, staged, is_resumed: !done.is_empty(), stages })
+        Ok(Job { area, hold, is_resumed: !done.is_empty(), stages })
     }
 
     /// Empties the area, and names this plan in it.
-    fn clear(&self, area: &Area, occupant: Occupant) -> Result<()> {
-        let job_file = journal::job_file();
-        match area.batch(true)? {
-            Batch::Disk(batch) => {
-                batch.remove(&job_file)?;
-                area.remove("", |_| false)?;
-                batch.create_folder(JOB_FOLDER)?;
-                self.check_case(area)?;
-            }
-            batch @ Batch::Server(_) => {
-                // The job file comes first, so that whatever is left at any point is known to be ours.
-                let token = unique_suffix();
-                area.write_texts(&[(job_file.clone(), token.clone())], true)?;
-                if occupant == Occupant::Store {
-                    let unseen = self.check_unseen_from_source(&token);
-                    unseen.inspect_err(|_| drop(area.remove(JOB_FOLDER, |_| false)))?;
-                    ROOT_FILES.iter().try_for_each(|name| batch.remove(name))?;
-                    batch.publish()?;
-                }
-                area.remove("", |name| name == job_file)?;
-            }
+    fn clear(&self, area: &Area) -> Result<()> {
+        if let Batch::Disk(batch) = area.batch(true)? {
+            batch.remove(&journal::job_file())?;
+            area.remove("")?;
+            batch.create_folder(JOB_FOLDER)?;
+            self.check_case(area)?;
+        } else {
+            // A job file stays throughout, so that whatever is left at any point is known to be ours.
+            let job_file = journal::job_file();
+            area.write_texts(&[(job_file.clone(), "none".to_owned())], true)?;
+            // No plan may be resumed from a part of its files.
+            area.remove_all([staging_folder() + &job_file])?;
+            area.remove_all(area.removable("")?.iter().filter(|name| **name != job_file))?;
         }
         journal::start_job(area, self)
     }
@@ -150,7 +149,7 @@ impl Plan {
 impl Job {
     /// What other processes need in order to write blocks.
     pub fn ticket(&self) -> Ticket {
-        Ticket { staged: self.staged.as_ref().map(|staged| staged.path().to_owned()), is_resumed: self.is_resumed }
+        Ticket { site: self.area.site.clone(), is_resumed: self.is_resumed }
     }
 
     /// The blocks that are still to be written. Those of one stage may be written in any order or at once, and only
@@ -162,7 +161,7 @@ impl Job {
     /// Frees the temporary copy that a stage has read, if it has one. Call it once all its blocks are written.
     pub fn end_stage(&self, plan: &Plan, stage: &[u64]) -> Result<()> {
         match stage.first().map(|block| plan.pass_of(*block)).transpose()? {
-            Some(n) if plan.passes[n].input.is_none() => self.area.remove(&plan.passes[n - 1].folder, |_| false),
+            Some(n) if plan.passes[n].input.is_none() => self.area.remove(&plan.passes[n - 1].folder),
             _ => Ok(()),
         }
     }
@@ -178,7 +177,7 @@ impl Job {
 
     /// A run that failed with nothing to resume from leaves nothing behind on a disk.
     pub fn tidy_if_empty(&self, plan: &Plan) {
-        if let Some(staged) = &self.staged
+        if let Hold::Folder(staged) = &self.hold
             && journal::read(&self.area, plan).is_ok_and(|marks| marks.is_empty())
         {
             let _ = std::fs::remove_dir_all(staged.path());
@@ -187,20 +186,19 @@ impl Job {
 
     /// Checks that every block is written, and makes the store appear.
     pub fn finish(self, plan: &Plan) -> Result<Report> {
-        let Self { area, staged, stages, .. } = self;
+        let Self { area, hold, stages, .. } = self;
         journal::check_job(&area, plan)?;
         let unwritten = plan.report.blocks - journal::read(&area, plan)?.len() as u64;
         if unwritten > 0 {
             let cause = format!("{unwritten} of its {} blocks are not written", plan.report.blocks);
             return Err(Error::new(ErrorKind::Io, cause).at(&plan.destination));
         }
-        for files in metadata_files(&plan.documents) {
-            area.write_texts(&files, true)?;
-        }
-        match staged {
-            Some(staged) => staged.commit(|_| area.remove(JOB_FOLDER, |_| false))?,
-            // The store is whole by now, and no reader looks at the job's files.
-            None => drop(area.remove(JOB_FOLDER, |_| false)),
+        match hold {
+            Hold::Folder(staged) => {
+                metadata_files(&plan.documents).iter().try_for_each(|files| area.write_texts(files, true))?;
+                staged.commit(|_| area.remove(JOB_FOLDER))?;
+            }
+            Hold::Prefix(lease) => plan.commit_prefix(&area, &lease.run)?,
         }
         let resumed_blocks = plan.report.blocks - stages.iter().map(|stage| stage.len() as u64).sum::<u64>();
         Ok(Report { resumed_blocks, ..plan.report.clone() })

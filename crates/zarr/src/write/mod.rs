@@ -13,11 +13,13 @@ mod encode;
 mod guard;
 mod job;
 mod journal;
+mod lease;
 mod plan;
+mod prefix;
 mod report;
 mod route;
 
-pub use area::Ticket;
+pub use area::{Site, Ticket};
 pub use chunks::Chunks;
 pub use compressor::Compressor;
 pub use describe::Member;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use futures::future::{join_all, try_join};
 use hyperslab_core::codec::Encoder;
+use hyperslab_core::engine::{self, Request};
 use hyperslab_core::model::{ArrayNode, Attribute, DataType, Indices, Piece, Selection, Tiling, Values, byte_len};
 use hyperslab_core::storage::Location;
-use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
+use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 
 use super::chunks::Outline;
 use super::describe::{Form, shuffled_size};
@@ -18,8 +19,10 @@ use crate::format::{Version, dtype, shard};
 
 /// No file system or bucket does well with more.
 const MOST_FILES: u64 = 100_000_000;
-/// The memory that an element of text is taken to need.
+/// The memory that an element of text is taken to need, unless a sample has longer ones.
 const TEXT_SIZE: u64 = 128;
+const TEXT_SAMPLES: u64 = 4;
+const TEXTS_IN_SAMPLE: u64 = 16;
 
 /// What the new store is to be like.
 #[derive(Clone, Debug, Default)]
@@ -116,8 +119,11 @@ impl Plan {
             self.documents.push((path, member.group_document(version)?));
             return Ok(());
         };
-        let (outline, source_chunks) = (outline(member, array), array.info().chunks.as_deref());
+        let (mut outline, source_chunks) = (outline(member, array), array.info().chunks.as_deref());
         let (shape, dtype) = (outline.shape, &dtype::storable(&array.info().dtype.clone()?)?);
+        if array.info().dtype.as_ref().is_ok_and(DataType::has_slots) {
+            outline.item_size = text_size(self.destination.context(), &**array, shape)?;
+        }
         let source_chunks = source_chunks.filter(|chunks| chunks.len() == shape.len());
         let chunks = outline.chunks(settings.chunks.as_ref(), source_chunks);
         let shards = settings
@@ -207,6 +213,21 @@ fn outline<'a>(member: &Member<'a>, array: &'a Arc<dyn ArrayNode>) -> Outline<'a
     let is_coordinate = matches!(member.dims, Some([dim]) if Some(dim) == member.names.last());
     // HDF5's null dataspace has no elements either.
     Outline { shape: array.info().shape.as_deref().unwrap_or(&[0]), dims: member.dims, item_size, is_coordinate }
+}
+
+/// The memory that a text needs, by samples from all over the array. Twice their mean leaves room for longer ones.
+fn text_size(context: &Context, array: &dyn ArrayNode, shape: &[u64]) -> Result<u64> {
+    let parts = Tiling::new(shape, shape).shrunk_to(TEXTS_IN_SAMPLE);
+    let numbers = (0..parts.count()).step_by(parts.count().div_ceil(TEXT_SAMPLES).max(1) as usize);
+    let requests: Vec<_> =
+        numbers.map(|number| Request { array, selection: parts.selection(number), path: "" }).collect();
+    let (mut count, mut len) = (0, 0);
+    for values in engine::read(context, &requests)? {
+        let texts =
+            values.bytes.chunks_exact(values.dtype.size()).filter_map(|slot| values.text_in(&values.dtype, slot));
+        (count, len) = (count + values.count(), len + texts.map(|text| text.len() as u64).sum::<u64>());
+    }
+    Ok(TEXT_SIZE.max(2 * len / count.max(1)))
 }
 
 async fn details(member: &Member<'_>, memory: u64) -> Result<Details> {
