@@ -1,0 +1,237 @@
+"""Reading, writing and verifying Zarr stores on a disk."""
+
+from __future__ import annotations
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from limits import CORES, on_cores
+
+from rows import Floor, Input, Row, Work
+
+STORE, COPY = "in.zarr", "out.zarr"
+SIDE = 512
+PATCH = np.s_[:, 100:164, 200:264]
+SERIES = (-1, 32, 32)
+
+
+def maps(count: int, random: np.random.Generator) -> np.ndarray:
+    """A smooth field with noise, in hundredths."""
+    wave = np.sin(np.arange(SIDE) / 40)
+    field = (1000 * np.outer(wave, wave)).astype("i2")
+    return field + random.integers(-8, 9, (count, SIDE, SIDE), "i2")
+
+
+def write_maps(folder: Path, scale: float, random: np.random.Generator, count: int, **layout: Any) -> None:
+    """With TensorStore, because zarr-python takes seconds for many chunks."""
+    values = maps(max(round(count * scale), 1), random)
+    create(folder / STORE, values.shape, sync=False, **layout).write(values).result()
+
+
+def write_dataset(folder: Path, scale: float, random: np.random.Generator) -> None:
+    import xarray
+
+    variables = {f"v{n}": (("t", "y", "x"), maps(max(round(8 * scale), 1), random)) for n in range(20)}
+    encoding = {name: {"chunks": (4, 256, 256)} for name in variables}
+    xarray.Dataset(variables).to_zarr(folder / STORE, zarr_format=2, encoding=encoding)
+
+
+def write_texts(folder: Path, scale: float, random: np.random.Generator) -> None:
+    import zarr
+
+    texts = random.integers(0, 10**12, round(500_000 * scale)).astype("T")
+    zarr.create_array(folder / STORE, data=texts, chunks=(20_000,))
+
+
+def write_crossing(folder: Path, scale: float, random: np.random.Generator) -> None:
+    write_maps(folder, scale, random, 200, chunks=(1, SIDE, SIDE))
+    copy_with_tensorstore(folder, chunks=SERIES, sync=False)
+
+
+def spec(path: Path, sync: bool = True) -> dict[str, Any]:
+    return {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(path)}, "context": {"file_io_sync": sync}}
+
+
+def create(
+    path: Path, shape: tuple[int, ...], chunks: tuple[int, ...], shards: tuple[int, ...] = (), sync: bool = True
+) -> Any:
+    import tensorstore
+
+    chunks = tuple(whole if length < 0 else length for length, whole in zip(chunks, shape, strict=True))
+    codecs: list[Any] = [{"name": "bytes"}, {"name": "zstd", "configuration": {"level": 2, "checksum": True}}]
+    if shards:
+        codecs = [{"name": "sharding_indexed", "configuration": {"chunk_shape": chunks, "codecs": codecs}}]
+    grid = {"name": "regular", "configuration": {"chunk_shape": shards or chunks}}
+    metadata = {"shape": shape, "data_type": "int16", "chunk_grid": grid, "codecs": codecs}
+    return tensorstore.open(spec(path, sync) | {"metadata": metadata}, create=True).result()
+
+
+def with_tensorstore(path: Path) -> Any:
+    import tensorstore
+
+    unchecked = {"recheck_cached_data": False, "context": {"cache_pool": {"total_bytes_limit": 1 << 27}}}
+    return tensorstore.open(spec(path) | unchecked, read=True).result()
+
+
+def ours_read(folder: Path, keys: list[Any]) -> list[np.ndarray]:
+    import hyperslab
+
+    array = hyperslab.open(folder / STORE)
+    return [array[key] for key in keys]
+
+
+def zarr_read(folder: Path, keys: list[Any]) -> list[np.ndarray]:
+    import zarr
+
+    array = zarr.open_array(folder / STORE, mode="r")
+    return [np.asarray(array[key]) for key in keys]
+
+
+def tensorstore_read(folder: Path, keys: list[Any]) -> list[np.ndarray]:
+    import tensorstore
+
+    array = with_tensorstore(folder / STORE) if len(keys) > 1 else tensorstore.open(spec(folder / STORE)).result()
+    return [array[key].read().result() for key in keys]
+
+
+def load_dataset(folder: Path, **keywords: Any) -> Any:
+    import xarray
+
+    return xarray.load_dataset(folder / STORE, **keywords)
+
+
+def ours_dataset(folder: Path) -> Any:
+    from hyperslab.xarray import Engine
+
+    return load_dataset(folder, engine=Engine)
+
+
+def ours_copy(folder: Path, **layout: Any) -> np.ndarray:
+    import hyperslab
+
+    remove_copy(folder)
+    hyperslab.rechunk(folder / STORE, folder / COPY, **layout)
+    return last_row(folder)
+
+
+def copy_with_tensorstore(folder: Path, **layout: Any) -> np.ndarray:
+    """Like hyperslab, it syncs what it writes."""
+    import tensorstore
+
+    remove_copy(folder)
+    values = tensorstore.open(spec(folder / STORE)).result().read().result()
+    create(folder / COPY, values.shape, **layout).write(values).result()
+    return last_row(folder)
+
+
+def last_row(folder: Path) -> np.ndarray:
+    import hyperslab
+
+    return np.asarray(hyperslab.open(folder / COPY)[-1, -1, -32:])
+
+
+def remove_copy(folder: Path) -> None:
+    shutil.rmtree(folder / COPY, ignore_errors=True)
+
+
+def ours_verify(folder: Path, names: tuple[str, ...]) -> int:
+    import hyperslab
+
+    return hyperslab.verify(*(folder / name for name in names)).nbytes
+
+
+def tensorstore_verify(folder: Path, names: tuple[str, ...]) -> int:
+    import tensorstore
+
+    first, *others = (tensorstore.open(spec(folder / name)).result().read().result() for name in names)
+    assert all(np.array_equal(first, other) for other in others)
+    return int(first.nbytes)
+
+
+def chunk_files(store: Path) -> list[Path]:
+    return [path for path in (store / "c").rglob("*") if path.is_file()]
+
+
+def zstd_seconds(folder: Path, names: tuple[str, ...] = (STORE,)) -> float:
+    import zstandard
+
+    decompress = zstandard.ZstdDecompressor().decompress
+    files = [path for name in names for path in chunk_files(folder / name)]
+    return on_cores(lambda path: decompress(path.read_bytes()), files)
+
+
+def zstd_and_memory_seconds(folder: Path) -> float:
+    import zarr
+
+    share = zarr.open_array(folder / STORE).nbytes // CORES
+    return zstd_seconds(folder) + on_cores(lambda _: np.empty(share, "u1")[::4096].fill(1), range(CORES))
+
+
+def reading(name: str, work: str, source: Input, keys: list[Any], *peers: str, **more: Any) -> Row:
+    known: dict[str, Any] = {"zarr-python": zarr_read, "TensorStore": tensorstore_read}
+    rivals: dict[str, Work] = {peer: partial(known[peer], keys=keys) for peer in peers}
+    return Row(name, work, source, partial(ours_read, keys=keys), rivals, **more)
+
+
+def writing(name: str, work: str, source: Input, **layout: Any) -> Row:
+    peers = {"TensorStore": partial(copy_with_tensorstore, **layout)}
+    return Row(name, work, source, partial(ours_copy, **layout), peers, before=remove_copy)
+
+
+def verifying(name: str, work: str, source: Input, *names: str) -> Row:
+    peers = {"TensorStore and NumPy": partial(tensorstore_verify, names=names)}
+    floor = Floor("zstd", partial(zstd_seconds, names=names))
+    return Row(name, work, source, partial(ours_verify, names=names), peers, floor)
+
+
+PLAIN = Input("zarr-maps", partial(write_maps, count=200, chunks=(8, 256, 256)))
+TINY = Input("zarr-tiny", partial(write_maps, count=20, chunks=(1, 16, 32)))
+SHARDED = Input("zarr-shards", partial(write_maps, count=256, chunks=(4, 32, 32), shards=(64, SIDE, SIDE)))
+TO_COPY = Input("zarr-to-copy", partial(write_maps, count=64, chunks=(1, SIDE, SIDE)))
+POINTS = [tuple(point) for point in np.random.default_rng(0).integers(0, (200, SIDE, SIDE), (1000, 3)).tolist()]
+BOTH = "zarr-python", "TensorStore"
+
+ROWS = [
+    reading(
+        "zarr-whole",
+        "All of a 105 MB Zarr array in zstd chunks of 1 MB",
+        PLAIN,
+        [...],
+        *BOTH,
+        floor=Floor("zstd and new memory", zstd_and_memory_seconds),
+    ),
+    reading("zarr-tiny-chunks", "All of a Zarr array in 10,000 files of 1 kB", TINY, [...], "TensorStore"),
+    reading("zarr-shard-patch", "The series of a 64 x 64 patch, from Zarr shards", SHARDED, [PATCH], *BOTH),
+    reading("zarr-shard-points", "1,000 elements of Zarr shards, a call each", SHARDED, POINTS, "TensorStore"),
+    reading(
+        "zarr-points",
+        "1,000 elements of a Zarr array in chunks of 1 MB, a call each",
+        PLAIN,
+        [(t % 64, y, x) for t, y, x in POINTS],
+        "TensorStore",
+    ),
+    reading(
+        "zarr-text",
+        "500,000 strings from Zarr",
+        Input("zarr-text", write_texts),
+        [...],
+        "zarr-python",
+        check=lambda ours, theirs: np.testing.assert_equal(ours[0].tolist() == theirs[0].tolist(), True),
+    ),
+    Row(
+        "zarr-xarray",
+        "Load 20 variables, 84 MB, from Zarr 2 with Blosc",
+        Input("zarr-dataset", write_dataset),
+        ours_dataset,
+        {"zarr-python": partial(load_dataset, engine="zarr")},
+        through="xarray",
+        check=lambda ours, theirs: np.testing.assert_equal(ours.identical(theirs), True),
+    ),
+    writing("zarr-write-small", "34 MB of Zarr to 2,048 chunks of 16 kB", TO_COPY, chunks=(8, 32, 32)),
+    writing("zarr-write-shards", "The same chunks, in 4 shards", TO_COPY, chunks=(8, 32, 32), shards=(16, SIDE, SIDE)),
+    verifying("verify-one", "`verify` of the 105 MB Zarr array", PLAIN, STORE),
+    verifying("verify-two", "`verify` of 105 MB as maps and as series", Input("zarr-two", write_crossing), STORE, COPY),
+]
