@@ -34,7 +34,7 @@ def rows(path):
 def test_info_lists_the_tree_and_keeps_names_as_text(command, source):
     listing = command("info", source).stdout
     assert "(2, 3, 4)  int16  chunks (1, 3, 2)" in listing
-    assert "title = red \\u{1b}[31m" in listing
+    assert "title = red \\u001b[31m" in listing
 
 
 def test_info_as_json(command, source):

@@ -26,7 +26,7 @@ def array_html(array: "Array") -> str:
         "size": _attempt(lambda: _size(array.nbytes)),
     }
     shown = {name: fact for name, fact in facts.items() if fact != "None"}
-    return f"<div><b>hyperslab.Array</b> <code>{escape(array._place)}</code>{_table(shown)}{_attributes(array)}</div>"
+    return _page(array, _table(shown))
 
 
 def group_html(group: "Group") -> str:
@@ -55,7 +55,13 @@ def group_html(group: "Group") -> str:
         about = str(node) if isinstance(node, Error) else f"{node.shape} {_attempt(lambda: node.dtype)}"
         return f"{escape(name)} <code>{escape(about)}</code>"
 
-    return f"<div><b>hyperslab.Group</b> <code>{escape(group._place)}</code>{branch(group)}{_attributes(group)}</div>"
+    return _page(group, branch(group))
+
+
+def _page(node: "Array | Group", body: str) -> str:
+    """The classes keep MathJax 2 and 3 from typesetting what stands between dollar signs."""
+    title = f"<b>hyperslab.{type(node).__name__}</b> <code>{escape(node._place)}</code>"
+    return f"<div class='tex2jax_ignore mathjax_ignore'>{title}{body}{_attributes(node)}</div>"
 
 
 def _member(group: "Group", name: str) -> Any:

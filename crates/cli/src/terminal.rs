@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use hyperslab::{Error, Monitor, Result, Stats};
+use hyperslab::{Error, Monitor, Result, Stats, printable};
 use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -21,13 +21,6 @@ pub(crate) struct Terminal {
     bar: Mutex<WeakProgressBar>,
     /// The real path and the length of the file that the output will replace.
     replaced: Mutex<Option<(PathBuf, u64)>>,
-}
-
-/// Names come from files, and must not move the cursor or change the terminal.
-pub(crate) fn printable(text: impl Display) -> String {
-    let escape =
-        |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.to_string() };
-    text.to_string().chars().map(escape).collect()
 }
 
 impl Terminal {
@@ -54,7 +47,7 @@ impl Terminal {
 
     /// Prints one line of the result that was asked for. A reader that has seen enough is no error.
     pub(crate) fn print(&self, line: impl Display) -> Result<()> {
-        match writeln!(io::stdout(), "{}", printable(line)) {
+        match writeln!(io::stdout(), "{}", printable(&line.to_string())) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::from(error).at("standard output")),
             _ => Ok(()),
         }
@@ -93,7 +86,7 @@ impl Terminal {
 
     fn complain(&self, line: impl Display) {
         // There is nowhere left to report a failure to.
-        let _ = writeln!(io::stderr(), "{}", printable(line));
+        let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use crate::text::printable;
+
 /// The result of anything in hyperslab that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -37,7 +39,7 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// A failure, shown as `file: array: cause`.
+/// A failure, shown as `file: array: cause`, on one line and with control characters escaped.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -52,7 +54,7 @@ struct Details {
 impl Error {
     /// An error that has no place yet.
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, places: Vec::new(), cause: cause.to_string() }))
+        Self(Box::new(Details { kind, places: Vec::new(), cause: printable(&cause.to_string()) }))
     }
 
     /// See [`ErrorKind::InvalidArgument`].
@@ -82,7 +84,7 @@ impl Error {
 
     /// Adds an enclosing place (a file, an array, a chunk), or moves it outermost if it is already named.
     pub fn at(mut self, place: impl fmt::Display) -> Self {
-        let place = place.to_string();
+        let place = printable(&place.to_string());
         self.0.places.retain(|known| *known != place);
         if !place.is_empty() {
             self.0.places.push(place);

@@ -9,9 +9,11 @@ pub mod context;
 pub mod engine;
 mod error;
 pub mod json;
+pub mod limits;
 pub mod model;
 mod size;
 pub mod storage;
+pub mod text;
 
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result, ResultExt, did_you_mean};

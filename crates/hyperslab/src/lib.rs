@@ -41,6 +41,7 @@ pub use hyperslab_core::model::{
 };
 pub use hyperslab_core::storage::Location;
 pub use hyperslab_core::storage::close_idle_files;
+pub use hyperslab_core::text::printable;
 pub use hyperslab_core::{Context, Error, ErrorKind, Result, ResultExt};
 pub use hyperslab_core::{parse_shape, parse_size};
 pub use hyperslab_frames::{RawLayout, Scan};

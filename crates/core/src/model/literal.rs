@@ -4,7 +4,8 @@ use std::fmt::{self, Write};
 
 use crate::{Error, Result};
 
-const MOST_DEPTH: usize = 32;
+/// Each of 32 levels of types is a tuple in a list, and an NPY header has them in a dict.
+const MOST_DEPTH: usize = 2 * 32 + 1;
 
 /// A Python literal. It displays as ASCII text that Python's `ast.literal_eval` reads.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,9 +22,12 @@ pub enum Literal {
 impl Literal {
     /// Parses the whole of `text`.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut parser = Parser(text);
-        parser.value(0).filter(|_| parser.0.trim().is_empty()).ok_or_else(|| {
-            let (at, rest) = (text.len() - parser.0.len(), parser.0.chars().take(20).collect::<String>());
+        let mut parser = Parser { rest: text, is_too_deep: false };
+        parser.value(0).filter(|_| parser.rest.trim().is_empty()).ok_or_else(|| {
+            if parser.is_too_deep {
+                return Error::unsupported("a type description with over 32 levels");
+            }
+            let (at, rest) = (text.len() - parser.rest.len(), parser.rest.chars().take(20).collect::<String>());
             Error::corrupt(format_args!("the type description cannot be read at byte {at}, before {rest:?}"))
         })
     }
@@ -49,18 +53,21 @@ impl Literal {
     }
 }
 
-/// The text that is still to be read.
-struct Parser<'a>(&'a str);
+struct Parser<'a> {
+    rest: &'a str,
+    is_too_deep: bool,
+}
 
 impl Parser<'_> {
     fn eat(&mut self, token: &str) -> bool {
-        self.0 = self.0.trim_start();
-        self.0.strip_prefix(token).map(|rest| self.0 = rest).is_some()
+        self.rest = self.rest.trim_start();
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
 
     fn value(&mut self, depth: usize) -> Option<Literal> {
         let inner = |parser: &mut Self| parser.value(depth + 1);
         if depth > MOST_DEPTH {
+            self.is_too_deep = true;
             None
         } else if self.eat("[") {
             Some(Literal::List(self.items("]", inner)?.0))
@@ -76,15 +83,15 @@ impl Parser<'_> {
             Some(Literal::Bool(true))
         } else if self.eat("False") {
             Some(Literal::Bool(false))
-        } else if self.eat("'") {
+        } else if self.eat("'") || self.eat("u'") {
             self.string('\'')
-        } else if self.eat("\"") {
+        } else if self.eat("\"") || self.eat("u\"") {
             self.string('"')
         } else {
-            let rest = self.0.trim_start_matches(|letter: char| letter.is_ascii_digit());
-            let number = self.0[..self.0.len() - rest.len()].parse().ok()?;
+            let rest = self.rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+            let number = self.rest[..self.rest.len() - rest.len()].parse().ok()?;
             // Python 2 marked long integers.
-            self.0 = rest.strip_prefix('L').unwrap_or(rest);
+            self.rest = rest.strip_prefix('L').unwrap_or(rest);
             Some(Literal::Int(number))
         }
     }
@@ -120,8 +127,8 @@ impl Parser<'_> {
     }
 
     fn letter(&mut self) -> Option<char> {
-        let letter = self.0.chars().next()?;
-        self.0 = &self.0[letter.len_utf8()..];
+        let letter = self.rest.chars().next()?;
+        self.rest = &self.rest[letter.len_utf8()..];
         Some(letter)
     }
 
@@ -163,7 +170,8 @@ mod tests {
 
     #[test]
     fn reads_an_npy_header() {
-        let header = Literal::parse("{'descr': \"it's\", 'fortran_order': False, 'shape': (3L, (4),), }  \n").unwrap();
+        let header =
+            Literal::parse("{'descr': u\"it's\", u'fortran_order': False, 'shape': (3L, (4),), }  \n").unwrap();
         assert_eq!(header.get("descr"), Some(&Literal::Str("it's".into())));
         assert_eq!(header.get("fortran_order"), Some(&Literal::Bool(false)));
         assert_eq!(header.get("shape").and_then(Literal::to_shape), Some(vec![3, 4]));
