@@ -70,16 +70,36 @@ def test_a_truncated_file_is_refused_and_not_padded(sample):
         hs.open(sample)["v1"][...]
 
 
-def test_damage_anywhere_gives_our_errors_only(sample):
-    content, rng, refused = sample.read_bytes(), np.random.default_rng(1), 0
-    for _ in range(500):
-        damaged = bytearray(content[: rng.integers(len(content) * 3) + 1])
-        damaged[rng.integers(len(damaged))] ^= 1 << rng.integers(8)
-        sample.write_bytes(damaged)
-        try:
-            file = hs.open(sample)
-            file.read(list(file))
-        except hs.Error as error:
-            refused += 1
-            assert "internal" not in str(error)  # noqa: PT017
-    assert refused > 100
+@pytest.fixture
+def pair(tmp_path):
+    with netCDF4.Dataset(tmp_path / "pair.nc", "w", format=FORMATS[0]) as file:
+        file.createDimension("dim", 3)
+        file.createVariable("t_a", "i4", "dim")[:], file.createVariable("t_b", "i4", "dim")[:] = 1, 2
+    return tmp_path / "pair.nc"
+
+
+def test_names_that_are_not_utf8_stay_apart(pair):
+    pair.write_bytes(pair.read_bytes().replace(b"t_a", b"t_\xe8").replace(b"t_b", b"t_\xe9"))
+    assert {name: array[0] for name, array in hs.open(pair).items()} == {r"t_\xe8": 1, r"t_\xe9": 2}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [(b"t_b", b"t_a", "two variables"), (b"dim\0\0\0\0\3", b"dim\0\0\0\0\4", "within what comes before")],
+)
+def test_a_header_that_contradicts_itself(pair, old, new, cause):
+    pair.write_bytes(pair.read_bytes().replace(old, new))
+    with pytest.raises(hs.CorruptError, match=cause):
+        hs.open(pair)
+
+
+def test_variables_without_records_may_share_an_offset(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format=FORMATS[0]) as file:
+        (
+            file.createDimension("time", None),
+            file.createVariable("a", "i4", "time"),
+            file.createVariable("b", "i4", "time"),
+        )
+    header = (tmp_path / "a.nc").read_bytes()
+    (tmp_path / "a.nc").write_bytes(header[:-4] + len(header).to_bytes(4))
+    assert hs.open(tmp_path / "a.nc")["b"][:].tolist() == []

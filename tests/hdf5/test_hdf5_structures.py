@@ -5,6 +5,7 @@ import hdf5plugin
 import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 from hdf5.checks import assert_file_reads_like_h5py, assert_reads_like, assert_same, assert_view_is_like_netcdf4
 from hdf5.writers import libhdf5
 
@@ -217,6 +218,34 @@ def test_scales_and_phony_dimensions_in_plain_files(path):
     ours = hs.open(path)
     assert (ours["a/tied"].dims, ours["x"].dims, ours["g"].dims) == (("x",), ("x",), None)
     assert ours["a/tied"].attrs["DIMENSION_LIST"][0].tolist() == ["/x"]
+
+
+@pytest.mark.parametrize("scale_len", [2, 5])
+def test_a_scale_of_another_length_loses_no_values(path, scale_len):
+    with h5py.File(path, "w") as file:
+        file["x"], file["v"] = np.arange(scale_len), [7, 8, 9]
+        file["x"].make_scale()
+        file["v"].dims[0].attach_scale(file["x"])
+    variable = xr.open_dataset(path, engine="hyperslab").v
+    assert (variable.dims, variable.values.tolist()) == (("v_dim_0",), [7, 8, 9])
+
+
+def test_a_damaged_variable_does_not_vanish_unnoticed(path):
+    with netCDF4.Dataset(path, "w") as root:
+        root.createVariable("sound", "i4"), root.createVariable("hurt", "i4").setncattr("note", "MARK")
+    path.write_bytes(path.read_bytes().replace(b"MARK", b"MURK"))
+    with pytest.warns(hs.DataWarning, match="hurt.*checksum"):
+        assert list(xr.open_dataset(path, engine="hyperslab")) == ["sound"]
+    with pytest.raises(hs.CorruptError, match=r"hurt.*checksum"):
+        _ = hs.open(path).dimensions
+
+
+def test_two_members_of_one_name(path):
+    with h5py.File(path, "w") as file:
+        file["twin1"], file["twin2"] = np.ones(2), np.ones((3, 3))
+    path.write_bytes(path.read_bytes().replace(b"twin2", b"twin1"))
+    with pytest.warns(hs.DataWarning, match="two of its members"):
+        assert xr.load_dataset(path, engine="hyperslab").twin1.shape in [(2,), (3, 3)]
 
 
 def test_user_defined_netcdf_types(path):

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+pub use hyperslab_core::text::name_text;
 use hyperslab_core::{Error, Result};
 use rust_hdf5::format::checksum::checksum_metadata;
 
@@ -129,12 +130,17 @@ impl<'a> Cursor<'a> {
 
     /// Verifies the checksum that comes next, which covers everything before it.
     pub fn checksum(&mut self) -> Result<()> {
-        let computed = lookup3(&self.bytes[..self.position]);
-        if self.u32()? != computed {
-            return Err(self.damaged("its checksum does not match"));
-        }
-        Ok(())
+        let covered = &self.bytes[..self.position];
+        verify_checksum(self.what, covered, self.u32()?)
     }
+}
+
+/// A build for fuzzing accepts any checksum, so that damage reaches the code behind it.
+pub fn verify_checksum(what: &str, covered: &[u8], stored: u32) -> Result<()> {
+    if !cfg!(fuzzing) && stored != lookup3(covered) {
+        return Err(damaged(what, "its checksum does not match"));
+    }
+    Ok(())
 }
 
 pub fn damaged(what: &str, why: impl Display) -> Error {
@@ -162,14 +168,4 @@ pub fn width_for(most: u64) -> usize {
 
 pub fn before_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len())]
-}
-
-/// A stored name as text. Bytes that are not UTF-8 become `\xe9`, so that different names stay different.
-pub fn name_text(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
 }

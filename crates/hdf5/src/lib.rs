@@ -39,6 +39,12 @@ pub struct Options {
     pub allow_outside: bool,
 }
 
+/// The codecs that a filter pipeline message names.
+#[cfg(fuzzing)]
+pub fn codecs_of(message: &[u8]) -> Result<hyperslab_core::codec::Chain> {
+    filter::Pipeline::parse(message)?.chain(0, 0, 0)
+}
+
 /// The root group of the file `object`, which lies at `location`, or `None` if it has no HDF5 signature.
 pub async fn open(location: &Location, object: &Object, options: &Options) -> Result<Option<Node>> {
     let Some(file) = file::File::open(location, object, options).await? else { return Ok(None) };

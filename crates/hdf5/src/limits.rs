@@ -1,8 +1,6 @@
-//! What is refused, however the file got that way. `docs/formats.md` lists these.
+//! What is refused, however the file got that way. `docs/limits.md` lists these.
 
-use std::fmt::Display;
-
-use hyperslab_core::{Error, Result};
+pub use hyperslab_core::limits::{check, check_expansion};
 
 /// Types within types.
 pub const TYPE_DEPTH: u64 = 32;
@@ -16,9 +14,6 @@ pub const ELEMENT_LEN: u64 = 1 << 30;
 pub const STRUCTURE_LEN: u64 = 1 << 31;
 /// Bytes of one decoded chunk.
 pub const CHUNK_LEN: u64 = 16 << 30;
-/// A chunk may decode to [`ANY_EXPANSION_LEN`], or to this many times its stored size.
-pub const EXPANSION: u64 = 100_000;
-pub const ANY_EXPANSION_LEN: u64 = 256 << 20;
 /// Chunks looked up for one selection.
 pub const CHUNKS: u64 = 1 << 25;
 /// Virtual datasets whose sources are virtual.
@@ -29,10 +24,3 @@ pub const MAPPINGS: u64 = 1 << 22;
 pub const NAME_LEN: u64 = 8192;
 /// Paths to groups that are followed to find NetCDF's dimensions. netCDF-C itself opens half as many.
 pub const NETCDF_GROUPS: u64 = 1 << 16;
-
-pub fn check(what: impl Display, found: u64, limit: u64) -> Result<()> {
-    if found > limit {
-        return Err(Error::unsupported(format_args!("{found} {what}, where the limit is {limit}")));
-    }
-    Ok(())
-}

@@ -1,11 +1,16 @@
 //! The header of a classic NetCDF file, from bytes.
 
+use std::collections::HashSet;
+
 use hyperslab_core::Error;
 use hyperslab_core::model::{Attribute, Attributes, ByteOrder, DataType, Dimension, Number, Values};
+use hyperslab_core::text::name_text;
 
 const DIMENSION_LIST: u64 = 10;
 const VARIABLE_LIST: u64 = 11;
 const ATTRIBUTE_LIST: u64 = 12;
+/// Without a limit, one wrong count would have all of a large file read as its header.
+const LONGEST: u64 = 256 << 20;
 
 pub(crate) struct Header {
     /// `None` in a file that was written as a stream.
@@ -71,13 +76,51 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Header, Stop> {
         let begin = parser.number(if version == 1 { 4 } else { 8 })?;
         Ok(VariableEntry { name, axes, attributes, dtype, begin })
     })?;
-    Ok(Header { records, dimensions, attributes, variables })
+    check_distinct("dimensions", dimensions.iter().map(|dimension| &dimension.name))?;
+    check_distinct("variables", variables.iter().map(|variable| &variable.name))?;
+    let header = Header { records, dimensions, attributes, variables };
+    header.check_places(parser.at).map(|()| header)
+}
+
+fn check_distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), Stop> {
+    let mut seen = HashSet::new();
+    names.find(|name| !seen.insert(*name)).map_or(Ok(()), |name| Err(damaged(format_args!("two {what} are {name:?}"))))
+}
+
+impl Header {
+    /// The format has no checksum, but a wrong length, type or offset mostly makes two things overlap.
+    fn check_places(&self, header_len: u64) -> Result<(), Stop> {
+        let place = |entry: &VariableEntry| {
+            let axes = entry.axes.iter().map(|axis| &self.dimensions[*axis]);
+            let is_record = axes.clone().any(|axis| axis.unlimited);
+            let len = axes.map(|axis| axis.len.max(1)).fold(entry.dtype.size() as u64, u64::saturating_mul);
+            (is_record, entry.begin, len)
+        };
+        let mut places: Vec<_> = self.variables.iter().map(|entry| (place(entry), &entry.name)).collect();
+        // While there are no records, SciPy gives all their variables the same offset.
+        places.retain(|((is_record, ..), _)| !is_record || self.records != Some(0));
+        places.sort_unstable();
+        let mut end = header_len;
+        for ((_, begin, len), name) in places {
+            if begin < end {
+                return Err(damaged(format_args!("{name:?} begins at byte {begin}, within what comes before it")));
+            }
+            end = begin.saturating_add(len);
+            if i64::try_from(end).is_err() {
+                return Err(damaged(format_args!("{name:?} is larger than any file")));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Parser<'a> {
     /// The next `len` bytes. Every item is padded to a multiple of four.
     fn take(&mut self, len: u64) -> Result<&'a [u8], Stop> {
         let end = self.at.saturating_add(len);
+        if end > LONGEST {
+            return Err(Error::unsupported("a NetCDF header of over 256 MiB; it may be damaged").into());
+        }
         let taken = self.bytes.get(self.at as usize..end as usize).ok_or(Stop::Needs(end))?;
         self.at = end.next_multiple_of(4);
         Ok(taken)
@@ -94,7 +137,7 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Result<String, Stop> {
         let len = self.count()?;
         let name = self.take(len)?.split(|byte| *byte == 0).next().filter(|name| !name.is_empty());
-        Ok(String::from_utf8_lossy(name.ok_or_else(|| damaged("a name is empty"))?).into_owned())
+        Ok(name_text(name.ok_or_else(|| damaged("a name is empty"))?))
     }
 
     fn list<T>(&mut self, tag: u64, mut item: impl FnMut(&mut Self) -> Result<T, Stop>) -> Result<Vec<T>, Stop> {

@@ -45,9 +45,7 @@ impl Pipeline {
 
     /// The codecs for a chunk that skipped the filters in `mask`.
     pub fn chain(&self, mask: u32, stored_len: u64, decoded_len: u64) -> Result<Chain> {
-        if decoded_len > limits::ANY_EXPANSION_LEN {
-            limits::check("decoded bytes for each stored one", decoded_len / stored_len.max(1), limits::EXPANSION)?;
-        }
+        limits::check_expansion(stored_len, decoded_len)?;
         if mask == 0 { self.whole.clone() } else { chain_of(&self.filters, mask) }
     }
 }

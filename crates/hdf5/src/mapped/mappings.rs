@@ -1,7 +1,7 @@
 //! The list of mappings as it is stored, and what the unlimited ones come to with the sources that exist now.
 
 use futures::future::try_join_all;
-use hyperslab_core::Result;
+use hyperslab_core::{Error, Result};
 
 use super::Sources;
 use super::slab::{Positions, Product, Slab, WHAT};
@@ -32,7 +32,15 @@ pub fn parse(mut cursor: Cursor<'_>) -> Result<Vec<Mapping>> {
         let flags = if version > 0 { cursor.u8()? } else { 0 };
         let mut name = |shared: u8, of: fn(&Mapping) -> &String| {
             if flags & shared == 0 {
-                return cursor.text(1).map(name_text);
+                let name = cursor.text(1)?;
+                // Under its escaped name the file would not be found, and would pass for one that does not exist.
+                if shared == SHARES_FILE && str::from_utf8(name).is_err() {
+                    return Err(Error::unsupported(format_args!(
+                        "the source {}, whose name is not UTF-8",
+                        name_text(name)
+                    )));
+                }
+                return Ok(name_text(name));
             }
             let earlier = all.get(cursor.size(cursor.widths.length)?);
             earlier

@@ -6,7 +6,8 @@ mod mappings;
 mod pairing;
 mod slab;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, join_all, try_join_all};
@@ -37,13 +38,17 @@ struct Entry {
     mapping: Mapping,
     targets: Vec<Product>,
     /// Opened on first use. `None` if it does not exist.
-    dataset: OnceLock<Option<Box<Dataset>>>,
+    dataset: OnceLock<Option<Arc<Dataset>>>,
 }
+
+/// Sources by their depth and identity. Each is opened once, or their number would multiply at each level.
+type Opened = Mutex<HashMap<(u64, (u64, u64)), Arc<Dataset>>>;
 
 /// What a virtual dataset hands down to the sources that it opens.
 #[derive(Clone, Default)]
 pub struct Nesting {
     depth: u64,
+    opened: Weak<Opened>,
     /// An object in each file whose heaps the slots of delivered elements can refer to.
     origins: Arc<Mutex<Vec<Entity>>>,
 }
@@ -52,6 +57,8 @@ struct Sources {
     owner: Entity,
     dialect: Dialect,
     nesting: Nesting,
+    /// Only the outermost virtual dataset owns these, because its sources are among them.
+    opened: Option<Arc<Opened>>,
 }
 
 impl Sources {
@@ -70,12 +77,18 @@ impl Sources {
         Ok(root.at_path(&mapping.dataset).await.at(&root.file.object)?.filter(Entity::is_dataset))
     }
 
-    fn open<'a>(&'a self, mapping: &'a Mapping) -> BoxFuture<'a, Result<Option<Box<Dataset>>>> {
+    fn open<'a>(&'a self, mapping: &'a Mapping) -> BoxFuture<'a, Result<Option<Arc<Dataset>>>> {
         async move {
             let nesting = Nesting { depth: self.nesting.depth + 1, ..self.nesting.clone() };
             limits::check("levels of virtual datasets, or a circle of them", nesting.depth, limits::VIRTUAL_DEPTH)?;
             let Some(entity) = self.find(mapping).await? else { return Ok(None) };
-            Dataset::open_nested(entity, self.dialect, Some(nesting)).await.map(|dataset| Some(Box::new(dataset)))
+            let opened = nesting.opened.upgrade().ok_or_else(|| Error::internal("a source outlives its dataset"))?;
+            let key = (nesting.depth, entity.identity());
+            if let Some(known) = lock(&opened).get(&key) {
+                return Ok(Some(known.clone()));
+            }
+            let dataset = Arc::new(Dataset::open_nested(entity, self.dialect, Some(nesting)).await?);
+            Ok(Some(lock(&opened).entry(key).or_insert(dataset).clone()))
         }
         .boxed()
     }
@@ -100,7 +113,11 @@ impl Mapped {
         dialect: Dialect,
         nesting: Option<Nesting>,
     ) -> Result<Self> {
-        let sources = Sources { owner: owner.clone(), dialect, nesting: nesting.unwrap_or_default() };
+        let opened = nesting.is_none().then(Arc::default);
+        let outermost =
+            || Nesting { opened: opened.as_ref().map(Arc::downgrade).unwrap_or_default(), ..Nesting::default() };
+        let nesting = nesting.unwrap_or_else(outermost);
+        let sources = Sources { owner: owner.clone(), dialect, nesting, opened };
         let stored = match list {
             Some((at, number)) => {
                 mappings::parse(owner.file.cursor(Collection::read(&owner.file, at).await?.object(number)?, WHAT))?
@@ -155,8 +172,13 @@ impl Mapped {
     }
 
     pub async fn open_sources(&self) {
-        let sources = join_all(self.entries.iter().map(|entry| self.source_of(entry))).await;
-        join_all(Vec::from_iter(sources.into_iter().flatten().flatten().map(Dataset::open_references))).await;
+        join_all(self.entries.iter().map(|entry| self.source_of(entry))).await;
+        let Some(opened) = &self.sources.opened else { return };
+        for depth in 1..=limits::VIRTUAL_DEPTH {
+            let level: Vec<_> =
+                lock(opened).iter().filter(|(key, _)| key.0 == depth).map(|(_, one)| one.clone()).collect();
+            join_all(Vec::from_iter(level.iter().map(|source| source.open_references()))).await;
+        }
     }
 
     async fn source_of<'a>(&self, entry: &'a Entry) -> Result<Option<&'a Dataset>> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::future::{BoxFuture, FutureExt, try_join_all};
-use hyperslab_core::Result;
 use hyperslab_core::model::{Dimension, phony_name};
+use hyperslab_core::{ErrorKind, Result};
 
 use super::survey::{Axis, Survey, Ties, Variable};
 use crate::cache::Weigh;
@@ -184,6 +184,10 @@ impl Group {
     /// The dimensions that this group's scales define.
     pub async fn scale_dimensions(&self) -> Result<Vec<Dimension>> {
         let survey = Survey::read(&self.entity).await?;
+        // A damaged member may be a scale, or the longest variable of one.
+        if let Some((name, cause)) = survey.unreadable.iter().find(|(_, cause)| cause.kind() == ErrorKind::Corrupt) {
+            return Err(cause.clone().at(name));
+        }
         let count = survey.dimensions.partition_point(|dimension| dimension.scale.is_some());
         try_join_all((0..count).map(|place| self.dimension(&survey, place))).await
     }
@@ -194,7 +198,7 @@ impl Group {
         let name = match (self.locate(variable.axes[k]).await?, variable.axes[k]) {
             (Some((owner, place)), _) => {
                 let dimension = owner.dimension(&*Survey::read(&owner.entity).await?, place).await?;
-                if dimension.unlimited || dimension.len <= len {
+                if dimension.unlimited || dimension.len == len {
                     return Ok(dimension);
                 }
                 None
@@ -204,7 +208,8 @@ impl Group {
             }
             (None, _) => None,
         };
-        // netCDF-C fails on what is left: a scale that is too long, in no group above, or missing.
+        // netCDF-C cuts the values to fit a scale that is too short, and fails on the rest: a scale that is too long,
+        // in no group above, or missing.
         Ok(Dimension { name: name.unwrap_or_else(|| made_up(variable.name(), k)), len, unlimited: false })
     }
 }

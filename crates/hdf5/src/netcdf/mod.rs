@@ -4,6 +4,7 @@ mod dimensions;
 mod resized;
 mod survey;
 mod types;
+mod unreadable;
 mod view;
 
 use futures::future::{TryFutureExt, try_join_all};

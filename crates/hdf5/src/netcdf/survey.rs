@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures::future::{try_join, try_join_all};
 use hyperslab_core::model::Attribute;
-use hyperslab_core::{ErrorKind, Result};
+use hyperslab_core::{Error, ErrorKind, Result};
 
 use super::types::{is_user_defined, is_variable_type, knows_its_types};
 use super::{NO_VARIABLE, NOT_COORDINATE};
 use crate::attributes::StoredAttributes;
 use crate::cache::Weigh;
-use crate::cursor::before_nul;
+use crate::cursor::{before_nul, damaged};
 use crate::element::{Dialect, addresses};
 use crate::entity::Entity;
 use crate::faults::unless_unreadable;
@@ -26,6 +26,8 @@ pub struct Survey {
     pub groups: Vec<String>,
     /// The named types, and the user-defined types of the variables.
     pub types: Vec<Datatype>,
+    /// The members that cannot be opened, by name.
+    pub unreadable: Vec<(String, Error)>,
 }
 
 pub struct Dimension {
@@ -84,12 +86,17 @@ enum Kind {
     Group,
     Dataset(Member),
     Type(Datatype),
+    Unreadable(Error),
     Other,
 }
 
 impl Weigh for Survey {
     fn weight(&self) -> usize {
-        200 * (self.dimensions.len() + self.variables.len() + self.groups.len() + 4 * self.types.len())
+        200 * (self.dimensions.len()
+            + self.variables.len()
+            + self.groups.len()
+            + self.unreadable.len()
+            + 4 * self.types.len())
     }
 }
 
@@ -101,7 +108,7 @@ impl Variable {
 
 impl Ties {
     pub async fn read(dataset: &Entity, rank: usize) -> Result<Self> {
-        let Some(all) = unless_unreadable(StoredAttributes::read(dataset).await)? else { return Ok(Self::default()) };
+        let all = StoredAttributes::read(dataset).await?;
         let integers = async |name: &str| {
             let Some(attribute) = all.get(name) else { return Ok(None) };
             let Attribute::Values(values) = attribute.value(dataset, Dialect::H5py).await? else { return Ok(None) };
@@ -150,6 +157,7 @@ impl Survey {
                     }
                 }
                 Kind::Type(datatype) => survey.types.push(datatype),
+                Kind::Unreadable(cause) => survey.unreadable.push((link.name.clone(), cause)),
                 Kind::Other => {}
             }
         }
@@ -205,15 +213,18 @@ impl Survey {
     }
 }
 
-/// What cannot be opened is passed over, so that it does not hide the rest of its group.
+/// What cannot be opened is set aside, so that it does not hide the rest of its group.
 async fn kind_of(group: &Entity, link: &Link) -> Result<Kind> {
     let inspect = async {
+        if !group.links().await?.named(&link.name).is_some_and(|found| std::ptr::eq(found, link)) {
+            return Err(damaged("group", "two of its members have this name"));
+        }
         let Some(entity) = group.follow(link).await? else { return Ok(Kind::Other) };
         if entity.is_group() {
             return Ok(Kind::Group);
         }
         if !entity.is_dataset() {
-            return entity.datatype().await.map(Kind::Type);
+            return Ok(unless_unreadable(entity.datatype().await)?.map_or(Kind::Other, Kind::Type));
         }
         let dataspace = entity.current_dataspace().await?;
         let Some(shape) = dataspace.shape else { return Ok(Kind::Other) };
@@ -223,10 +234,9 @@ async fn kind_of(group: &Entity, link: &Link) -> Result<Kind> {
         let (identity, knows_its_types) = (entity.identity(), knows_its_types(&entity));
         Ok(Kind::Dataset(Member { identity, shape, unlimited, datatype, knows_its_types, ties }))
     };
-    match unless_unreadable::<Kind>(inspect.await) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) && !link.is_hard() => {
-            Ok(Kind::Other)
-        }
-        kind => Ok(kind?.unwrap_or(Kind::Other)),
-    }
+    inspect.await.or_else(|error: Error| match error.kind() {
+        ErrorKind::Corrupt | ErrorKind::Unsupported => Ok(Kind::Unreadable(error)),
+        ErrorKind::NotFound | ErrorKind::PermissionDenied if !link.is_hard() => Ok(Kind::Unreadable(error)),
+        _ => Err(error),
+    })
 }

@@ -9,6 +9,7 @@ use hyperslab_core::{Error, Result};
 use super::resized::Resized;
 use super::survey::{self, Survey};
 use super::types::{is_inner_type, is_user_defined, knows_its_types};
+use super::unreadable::Unreadable;
 use super::{MARKS, TIES};
 use crate::attributes::{StoredAttribute, StoredAttributes};
 use crate::dataset::Dataset;
@@ -27,7 +28,14 @@ pub async fn view(group: &Group) -> Result<NetcdfView> {
         let survey = Survey::read(&group.entity).await?;
         let variables = try_join_all(survey.variables.iter().map(|surveyed| variable(group, surveyed)));
         let dimensions = try_join_all((0..survey.dimensions.len()).map(|place| group.dimension(&survey, place)));
-        try_join(variables, dimensions).await
+        let (mut variables, dimensions) = try_join(variables, dimensions).await?;
+        variables.extend(survey.unreadable.iter().map(|(name, cause)| Variable {
+            name: name.clone(),
+            array: Arc::new(Unreadable::new(cause.clone())) as _,
+            dims: Vec::new(),
+            attributes: Attributes::default(),
+        }));
+        Ok((variables, dimensions))
     };
     let ((variables, dimensions), attributes) = try_join(members, attributes(group, &group.entity)).await?;
     Ok(NetcdfView { variables, dimensions, attributes })

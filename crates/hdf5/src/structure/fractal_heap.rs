@@ -9,7 +9,7 @@ use hyperslab_core::{Error, Result, codec};
 
 use super::btree2::Tree;
 use crate::cache::Weigh;
-use crate::cursor::{Cursor, damaged, little_endian, lookup3, width_for};
+use crate::cursor::{Cursor, damaged, little_endian, verify_checksum, width_for};
 use crate::file::File;
 use crate::filter::Pipeline;
 use crate::limits;
@@ -185,9 +185,7 @@ impl FractalHeap {
             // The checksum lies amid what it covers, and counts as zeros.
             let stored = file.cursor(&bytes, WHAT).skip(prefix_len)?.u32()?;
             bytes[prefix_len..prefix_len + 4].fill(0);
-            if stored != lookup3(&bytes) {
-                return Err(damaged(WHAT, "its checksum does not match"));
-            }
+            verify_checksum(WHAT, &bytes, stored)?;
         }
         Ok(DirectBlock(Bytes::from_owner(bytes)))
     }
