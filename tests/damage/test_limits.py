@@ -1,0 +1,195 @@
+"""Each limit in docs/limits.md: what is past it is refused by name, and what is at it is read."""
+
+import bz2
+import json
+import pickle
+import struct
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from plain_stores import write_store
+
+import hyperslab as hs
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.h5"
+
+
+def refused(cause):
+    return pytest.raises((hs.UnsupportedError, hs.CorruptError), match=cause)
+
+
+def grow(path, length):
+    """The new bytes take no room on the disk."""
+    with path.open("ab") as file:
+        file.truncate(length)
+
+
+def nested_type(depth):
+    return np.dtype([("inner", nested_type(depth - 1))] if depth else "u1")
+
+
+def write_zarr(folder, shape, chunks, **more):
+    about = {"zarr_format": 3, "node_type": "array", "shape": shape, "data_type": "uint8", "fill_value": 0}
+    about |= {"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}}}
+    about |= {"chunk_key_encoding": {"name": "default"}, "codecs": [{"name": "bytes"}]}
+    (folder / "zarr.json").write_text(json.dumps(about | more))
+    return folder
+
+
+def add_virtual(file, name, sources):
+    layout = h5py.VirtualLayout((len(sources),), "i8")
+    for n, source in enumerate(sources):
+        layout[n] = h5py.VirtualSource(".", source, (len(sources),))[n]
+    file.create_virtual_dataset(name, layout)
+
+
+def test_dimensions(tmp_path):
+    for rank in (32, 33):
+        np.save(tmp_path / f"{rank}.npy", np.ones((1,) * rank))
+    assert hs.open(tmp_path / "32.npy")[...].ndim == 32
+    with pytest.raises(hs.Error, match="32"):
+        hs.open(tmp_path / "33.npy")[...]
+    with refused("32"):
+        hs.open(write_zarr(tmp_path, [1] * 33, [1] * 33))[...]
+
+
+def test_types_within_types(path):
+    with h5py.File(path, "w") as file:
+        file["at"], file["past"] = np.zeros(1, nested_type(32)), np.zeros(1, nested_type(33))
+    assert hs.open(path)["at"][:].tobytes() == b"\0"
+    with refused("nested types.*the limit is 32"):
+        hs.open(path)["past"][:]
+    for depth in (32, 33):
+        np.save(path.with_name(f"{depth}.npy"), np.zeros(1, nested_type(depth)))
+    assert hs.open(path.with_name("32.npy"))[:].tobytes() == b"\0"
+    with refused("32 levels"):
+        hs.open(path.with_name("33.npy"))
+
+
+def test_groups_within_groups(path):
+    with h5py.File(path, "w") as file:
+        file["g/" * 255 + "at"], file["g/" * 256 + "past"] = 1, 2
+    assert hs.open(path)["g/" * 255 + "at"][()] == 1
+    with refused("nested groups.*the limit is 256"):
+        hs.open(path)["g/" * 256 + "past"]
+
+
+def test_links_in_a_chain(path):
+    with h5py.File(path, "w") as file:
+        file["0"] = 7
+        for n in range(17):
+            file[str(n + 1)] = h5py.SoftLink(str(n))
+    assert hs.open(path)["16"][()] == 7
+    with refused("links.*the limit is 16"):
+        hs.open(path)["17"]
+
+
+def test_paths_that_multiply(path):
+    with h5py.File(path, "w") as file:
+        group, file["phony"] = file.create_group("a"), [1]
+        for _ in range(60):
+            group["b"] = group = group.create_group("a")
+    with pytest.warns(hs.DataWarning, match="links that lead to the same members"):
+        assert len(list(hs.open(path).walk())) < 10**6
+    with refused("groups in NetCDF's view"):
+        xr.open_dataset(path, engine="hyperslab")
+
+
+def test_the_sizes_of_elements_and_chunks(path):
+    with h5py.File(path, "w", libver="latest") as file:
+        file.create_dataset("element", (1,), f"V{2**30 + 1}")
+        bomb = file.create_dataset("bomb", (2**31,), "u1", chunks=(2**31,), compression="gzip")
+        bomb.id.write_direct_chunk((0,), b"tiny")
+    for name, cause in {"element": "one element", "bomb": "decoded bytes"}.items():
+        with refused(f"{cause}.*the limit is"):
+            hs.open(path)[name][0]
+
+
+def test_the_best_real_compression_is_read(path):
+    zeros = bz2.compress(bytes(2**24))
+    with h5py.File(path, "w") as file:
+        array = file.create_dataset("a", (2**24,), "u1", chunks=(2**24,), compression=307, allow_unknown_filter=True)
+        array.id.write_direct_chunk((0,), zeros)
+    assert 2**24 / len(zeros) > 100_000
+    assert hs.open(path)["a"][-1] == 0
+
+
+def test_virtual_datasets_within_virtual_datasets(path):
+    with h5py.File(path, "w") as file:
+        file["0"] = [7]
+        for n in range(9):
+            add_virtual(file, str(n + 1), [str(n)])
+    assert hs.open(path)["8"][0] == 7
+    with refused("levels of virtual datasets.*the limit is 8"):
+        hs.open(path)["9"][0]
+
+
+def test_sources_that_would_multiply(path):
+    """Each level maps the whole of every dataset of the level below, which makes 12 ** 8 ways down."""
+    width = 12
+    with h5py.File(path, "w") as file:
+        for n in range(width):
+            file[f"0/{n}"] = [7]
+        for level in range(8):
+            layout = h5py.VirtualLayout((1,), "i8", maxshape=(None,))
+            for n in range(width):
+                source = h5py.VirtualSource(".", f"{level}/{n}", (1,), maxshape=(None,))
+                layout[: h5py.h5s.UNLIMITED] = source[: h5py.h5s.UNLIMITED]
+            for n in range(width):
+                file.create_virtual_dataset(f"{level + 1}/{n}", layout)
+    assert pickle.loads(pickle.dumps(hs.open(path)["8/0"]))[:].tolist() == [7]
+
+
+def test_a_classic_header(tmp_path):
+    (tmp_path / "a.nc").write_bytes(b"CDF\x01" + struct.pack(">4I", 0, 10, 1, 2**30))
+    grow(tmp_path / "a.nc", 2**31)
+    with refused("header of over 256 MiB"):
+        hs.open(tmp_path / "a.nc")
+
+
+def test_metadata_files(tmp_path):
+    store, _ = write_store(tmp_path, "1", [5])
+    grow(next(store.glob("*.json")), 2**28 + 1)
+    with refused("256 MiB"):
+        hs.open(store)
+    grow(write_zarr(tmp_path, [1], [1]) / "zarr.json", 10**8 + 1)
+    with refused("100 MB"):
+        hs.open(tmp_path)
+    (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\x02\x00" + struct.pack("<I", 2**20 + 1))
+    with refused("NPY header"):
+        hs.open(tmp_path / "a.npy")
+    (tmp_path / "a.xml").write_text("<root>")
+    grow(tmp_path / "a.xml", 2**22 + 1)
+    with refused("a.xml"):
+        hs.open(tmp_path / "a.xml")
+
+
+def test_a_zip_member_that_claims_too_much(tmp_path):
+    store, _ = write_store(tmp_path, "1", [5])
+    with zipfile.ZipFile(tmp_path / "1.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(store.iterdir()):
+            archive.write(file, f"{store.name}/{file.name}")
+        archive.filelist[0].file_size = 2**50
+    with refused("1.zip"):
+        hs.open(tmp_path / "1.zip")[store.name][:]
+
+
+def test_chunks_in_a_shard(tmp_path):
+    inner = {"chunk_shape": [1], "codecs": [{"name": "bytes"}], "index_codecs": [{"name": "bytes"}]}
+    write_zarr(tmp_path, [2**23], [2**22 + 1], codecs=[{"name": "sharding_indexed", "configuration": inner}])
+    with refused("shards of over"):
+        hs.open(tmp_path)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "part"), [("zarr.json", "", "["), ("a.xml", "<root>", "<a>"), ("a.xml", "<root>", "<a b=''>")]
+)
+def test_nesting_in_json_and_xml(tmp_path, command, name, start, part):
+    (tmp_path / name).write_text(start + part * 400_000)
+    assert name in command("info", tmp_path / name, status=1).stderr
