@@ -1,0 +1,5 @@
+//! Zarr stores of both versions: metadata, shards and chunks.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| drop(hyperslab_fuzz::open_and_tour(input)));
