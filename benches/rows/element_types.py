@@ -7,21 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from rows import Floor, Row
+from rows import Row
 from rows.one_dataset import (
+    COPY,
     FILE,
     NAME,
     by_h5py,
-    by_hidefix,
     by_netcdf4,
     by_pyfive,
-    copy_seconds,
     dataset_input,
     h5py_dataset,
     ours,
 )
 
-COPY = Floor("copying the file to new memory", copy_seconds)
 EVENT = [("time", "i8"), ("x", "f4"), ("y", "f4"), ("z", "f4"), ("energy", "f8"), ("channel", "u2"), ("flags", "u1")]
 EVENT += [(f"area_{n}", "f4") for n in range(8)]
 
@@ -181,7 +179,7 @@ ROWS = [
         "16 million big-endian float32",
         dataset_input("type-big-endian", 16e6, lambda count, random: random.random(count, "f4").astype(">f4")),
         ours,
-        {"h5py byteswap": h5py_swapped, "h5py astype": h5py_cast, "hidefix": by_hidefix},
+        {"h5py byteswap": h5py_swapped, "h5py astype": h5py_cast},
         COPY,
     ),
     Row(

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import bz2
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rows import Floor, Input, Row, Work
-from rows.one_dataset import FILE, NAME, Maker, by_h5py, by_hidefix, by_pyfive, dataset_input, ours
+from rows.one_dataset import (
+    COPY,
+    FILE,
+    NAME,
+    Maker,
+    by_h5py,
+    by_hidefix,
+    by_pyfive,
+    dataset_input,
+    decode_seconds,
+    ours,
+)
 
 FRAME = (512, 512)
 
@@ -64,20 +77,46 @@ def row(
     return Row(source.name, work, source, ours, {"h5py": by_h5py, **(peers or {})}, floor)
 
 
+def inflate_seconds(folder: Path) -> float:
+    import deflate
+
+    return decode_seconds(deflate.zlib_decompress, folder)
+
+
+def zstd_seconds(folder: Path) -> float:
+    from numcodecs import zstd
+
+    return decode_seconds(lambda stored, _: zstd.decompress(stored), folder)
+
+
+def lz4_seconds(folder: Path) -> float:
+    """A chunk is one block after 16 bytes, and numcodecs wants the length before it."""
+    from numcodecs import lz4
+
+    return decode_seconds(lambda stored, length: lz4.decompress(length.to_bytes(4, "little") + stored[16:]), folder)
+
+
+LIBDEFLATE = Floor("libdeflate and new memory", inflate_seconds)
+ZSTD = Floor("libzstd and new memory", zstd_seconds)
+LZ4 = Floor("liblz4 and new memory", lz4_seconds)
+BZIP2 = Floor("libbz2 and new memory", partial(decode_seconds, lambda stored, _: bz2.decompress(stored)))
 DEFLATERS = {"hidefix": by_hidefix, "pyfive": by_pyfive}
 
 ROWS = [
-    row("deflate", (field, 24), peers=DEFLATERS, compression="gzip"),
-    row("shuffle-deflate", (field, 32), peers=DEFLATERS, compression="gzip", shuffle=True),
-    row("fletcher32", (field, 48), fletcher32=True),
+    row("deflate", (field, 24), peers=DEFLATERS, floor=LIBDEFLATE, compression="gzip"),
+    row("shuffle-deflate", (field, 32), peers=DEFLATERS, floor=LIBDEFLATE, compression="gzip", shuffle=True),
+    row("fletcher32", (field, 48), floor=COPY, fletcher32=True),
     row("szip", (counts, 32), compression="szip"),
     row("shuffle-lzf", (field, 32), compression="lzf", shuffle=True),
     row("scaleoffset", (field, 24), scaleoffset=2),
-    Row("filter-nbit", "32 frames of 12-bit counts in n-bit", Input("filter-nbit", write_nbit), ours, {"h5py": by_h5py}),
-    row("shuffle-zstd", (field, 48), plugin("Zstd"), shuffle=True),
-    row("lz4", (counts, 96), plugin("LZ4")),
-    row("bzip2", (counts, 8), plugin("BZip2")),
+    Row(
+        "filter-nbit", "32 frames of 12-bit counts in n-bit", Input("filter-nbit", write_nbit), ours, {"h5py": by_h5py}
+    ),
+    row("shuffle-zstd", (field, 48), plugin("Zstd"), floor=ZSTD, shuffle=True),
+    row("lz4", (counts, 96), plugin("LZ4"), floor=LZ4),
+    row("bzip2", (counts, 8), plugin("BZip2"), floor=BZIP2),
     row("blosc-lz4", (field, 48), plugin("Blosc")),
     row("blosc-zstd-bitshuffle", (counts, 64), plugin("Blosc", cname="zstd", clevel=3, shuffle=2)),
+    row("blosc2", (field, 48), plugin("Blosc2")),
     row("bitshuffle-lz4", (counts, 96), plugin("Bitshuffle")),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from limits import CORES, on_cores
 
-from rows import Input
+from rows import Floor, Input
 
 FILE, NAME = "data.h5", "data"
 Maker = Callable[[int, np.random.Generator], Any]
@@ -73,9 +74,24 @@ def by_netcdf4(folder: Path) -> Any:
 def copy_seconds(folder: Path) -> float:
     """The file from the page cache into new memory, on all cores."""
     share = (folder / FILE).stat().st_size // CORES
+    with (folder / FILE).open("rb") as file:
+        return on_cores(lambda core: os.preadv(file.fileno(), [np.empty(share, "u1")], core * share), range(CORES))
 
-    def copy(core: int) -> None:
-        os.preadv(file.fileno(), [np.empty(share, "u1")], core * share)
+
+def decode_seconds(decode: Callable[[bytes, int], object], folder: Path) -> float:
+    """Getting the result's pages, and reading each chunk and giving it to `decode` with its length, on all cores."""
+    dataset, chunks = h5py_dataset(folder), []
+    dataset.id.chunk_iter(chunks.append)
+    length = dataset.nbytes // len(chunks)
+
+    def share(core: int) -> None:
+        result = np.empty(length * len(chunks) // CORES, "u1")
+        result[:: mmap.PAGESIZE] = 0
+        for chunk in chunks[core::CORES]:
+            decode(os.pread(file.fileno(), chunk.size, chunk.byte_offset), length)
 
     with (folder / FILE).open("rb") as file:
-        return on_cores(copy, range(CORES))
+        return on_cores(share, range(CORES))
+
+
+COPY = Floor("copying the file to new memory", copy_seconds)

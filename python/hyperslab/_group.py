@@ -5,6 +5,7 @@ import numbers
 import operator
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -28,10 +29,15 @@ class Group(Node[_native.Group], Mapping[str, Any]):
         return isinstance(path, str) and self._handle.contains(path)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._handle.keys())
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._handle.keys())
+        return len(self._names)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        """Kept, because `list(group)` alone asks twice."""
+        return self._handle.keys()
 
     def __bool__(self) -> bool:
         return True

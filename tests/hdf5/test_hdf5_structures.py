@@ -195,6 +195,11 @@ def test_names_that_are_not_utf8_stay_reachable(path, version):
         for byte in range(0xB0, 0xC0):
             file[bytes([byte]) + b"C"] = byte
     assert hs.open(path)["\\xb1C"][()] == 0xB1
+    assert hs.open(path)["\udcb1C"][()] == hs.open(path).read(["\udcb1C"])["\udcb1C"] == 0xB1
+    for absent in ["\udc80", "\ud800"]:
+        assert absent not in hs.open(path)
+        with pytest.raises(hs.NoSuchKeyError):
+            hs.open(path)[absent]
     assert [array[()] for array in hs.open(path).values()] == list(range(0xB0, 0xC0))
 
 

@@ -8,6 +8,7 @@ pub mod commit;
 pub mod context;
 pub mod engine;
 mod error;
+mod join;
 pub mod json;
 pub mod limits;
 pub mod model;
@@ -17,4 +18,5 @@ pub mod text;
 
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result, ResultExt, did_you_mean};
+pub use join::try_join_eagerly;
 pub use size::{parse_shape, parse_size};

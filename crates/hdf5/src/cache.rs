@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
+use foldhash::fast::RandomState;
 use hyperslab_core::context::lock;
 use hyperslab_core::storage::Object;
 use hyperslab_core::{Error, Result};
@@ -33,7 +34,7 @@ struct Slot {
 }
 
 struct Entries {
-    by_age: LruCache<(TypeId, Key), (Arc<Slot>, usize)>,
+    by_age: LruCache<(TypeId, Key), (Arc<Slot>, usize), RandomState>,
     weight: usize,
 }
 
@@ -45,7 +46,8 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { entries: Mutex::new(Entries { by_age: LruCache::unbounded(), weight: 0 }), windows: Mutex::default() }
+        let by_age = LruCache::unbounded_with_hasher(RandomState::default());
+        Self { entries: Mutex::new(Entries { by_age, weight: 0 }), windows: Mutex::default() }
     }
 }
 

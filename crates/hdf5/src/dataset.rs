@@ -262,6 +262,13 @@ impl ArrayNode for Dataset {
         .boxed()
     }
 
+    fn filters(&self) -> &[(u16, Vec<u32>)] {
+        match &self.content {
+            Ok(Content { storage: Storage::Chunked(chunks), .. }) => &chunks.filters().declared,
+            _ => &[],
+        }
+    }
+
     fn unresolved_size(&self) -> usize {
         self.content
             .as_ref()

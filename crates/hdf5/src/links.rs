@@ -1,10 +1,10 @@
 //! The links of a group, in any of the three ways that groups store them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::future::{try_join, try_join_all};
-use hyperslab_core::Result;
+use hyperslab_core::{Result, try_join_eagerly};
 
 use crate::cache::Weigh;
 use crate::cursor::{little_endian, lookup3, name_text};
@@ -17,6 +17,7 @@ use crate::structure::header::{Header, kind};
 use crate::structure::local_heap::LocalHeap;
 use crate::structure::search::{check_distinct, everything};
 
+const LEAF: &str = "symbol table node";
 /// A full symbol table node, unless the file was made with other settings.
 const USUAL_SYMBOLS: usize = 8;
 const CACHED_TABLE: u32 = 1;
@@ -26,9 +27,10 @@ const SOFT_LINK: u32 = 2;
 pub struct Links {
     /// In creation order if that is tracked, and else by name.
     pub all: Vec<Link>,
-    by_name: Vec<usize>,
+    /// The places in `all`, if that is in another order. Like the next, it is made when it is first needed.
+    by_name: OnceLock<Vec<usize>>,
     /// The addresses of hard links with their places in `all`, sorted.
-    by_address: Vec<(u64, usize)>,
+    by_address: OnceLock<Vec<(u64, usize)>>,
     pub tracks_order: bool,
 }
 
@@ -46,25 +48,33 @@ impl Links {
             all.sort_by(
                 |a, b| if tracks_order { a.creation_order.cmp(&b.creation_order) } else { a.name.cmp(&b.name) },
             );
-            let mut by_name: Vec<usize> = (0..all.len()).collect();
-            by_name.sort_by_key(|n| &all[*n].name);
-            let hard =
-                |(n, link): (usize, &Link)| if let Target::Hard(at) = link.target { Some((at, n)) } else { None };
-            let mut by_address: Vec<_> = all.iter().enumerate().filter_map(hard).collect();
-            by_address.sort_unstable();
-            Ok(Self { all, by_name, by_address, tracks_order })
+            Ok(Self { all, by_name: OnceLock::new(), by_address: OnceLock::new(), tracks_order })
         };
         file.cached(address, 0, load).await
     }
 
     pub fn named(&self, name: &str) -> Option<&Link> {
-        let place = self.by_name.binary_search_by_key(&name, |n| &self.all[*n].name).ok()?;
-        Some(&self.all[self.by_name[place]])
+        if !self.tracks_order {
+            return self.all.get(self.all.binary_search_by_key(&name, |link| &link.name).ok()?);
+        }
+        let by_name = self.by_name.get_or_init(|| {
+            let mut places: Vec<usize> = (0..self.all.len()).collect();
+            places.sort_by_key(|n| &self.all[*n].name);
+            places
+        });
+        Some(&self.all[by_name[by_name.binary_search_by_key(&name, |n| &self.all[*n].name).ok()?]])
     }
 
     /// The first name of the object at `address`.
     pub fn name_of(&self, address: u64) -> Option<&str> {
-        let (found, n) = self.by_address.get(self.by_address.partition_point(|link| link.0 < address))?;
+        let by_address = self.by_address.get_or_init(|| {
+            let hard =
+                |(n, link): (usize, &Link)| if let Target::Hard(at) = link.target { Some((at, n)) } else { None };
+            let mut places: Vec<_> = self.all.iter().enumerate().filter_map(hard).collect();
+            places.sort_unstable();
+            places
+        });
+        let (found, n) = by_address.get(by_address.partition_point(|link| link.0 < address))?;
         (*found == address).then(|| &*self.all[*n].name)
     }
 }
@@ -97,7 +107,23 @@ async fn dense(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Res
     };
     let (heap, records) = indexed(file, heap, index, by_hash).await?;
     let ids: Vec<&[u8]> = records.iter().map(|record| record.get(4..).unwrap_or_default()).collect();
-    heap.objects(file, &ids).await?.iter().map(|link| Link::parse(link, file.widths())).collect()
+    let mut links = Vec::with_capacity(ids.len());
+    for link in heap.objects(file, &ids).await? {
+        links.push(Link::parse(&link, file.widths())?);
+    }
+    Ok(links)
+}
+
+/// Records of one length, one after another.
+pub struct Records {
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+impl Records {
+    pub fn iter(&self) -> std::slice::ChunksExact<'_, u8> {
+        self.bytes.chunks_exact(self.len)
+    }
 }
 
 /// A heap, and the records of its index that `place` wants. They are read side by side.
@@ -106,31 +132,35 @@ pub async fn indexed(
     heap: u64,
     index: u64,
     place: impl Fn(&[u8]) -> std::cmp::Ordering + Sync,
-) -> Result<(Arc<FractalHeap>, Vec<Vec<u8>>)> {
+) -> Result<(Arc<FractalHeap>, Records)> {
     let heap = async {
         let heap = FractalHeap::open(file, heap).await?;
         heap.read_ahead(file).await.map(|()| heap)
     };
     let records = async {
-        let mut records = Vec::new();
+        let (tree, mut bytes) = (Tree::open(file, index).await?, Vec::new());
         let keep = |record: &[u8]| {
-            records.push(record.to_vec());
+            bytes.extend_from_slice(record);
             Ok(())
         };
-        Tree::open(file, index).await?.search(file, &place, keep).await?;
-        Ok(records)
+        tree.search(file, &place, keep).await?;
+        Ok(Records { bytes, len: tree.record_len })
     };
     try_join(heap, records).await
 }
 
 pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
     let (widths, mut leaves) = (file.widths(), Vec::new());
-    let (keys, names) = ((Kind::Group, widths.length), LocalHeap::read(file, heap));
+    let keys = (Kind::Group, widths.length);
     let names = if let Some(wanted) = wanted {
         // The root is asked for now, so that a server sends it along with the names.
-        let (names, _) = try_join(names, file.read_up_to(tree, 1)).await?;
-        let by_name = |key: &[u8]| names.text(little_endian(key)).unwrap_or_default().cmp(wanted);
+        let (names, _) = try_join(LocalHeap::for_search(file, heap), file.read_up_to(tree, 1)).await?;
+        let failure = OnceLock::new();
+        let by_name = |key: &[u8]| {
+            names.text(little_endian(key)).map_err(|error| failure.set(error)).unwrap_or_default().cmp(wanted)
+        };
         btree1::search(file, tree, keys, &by_name, keep_in(&mut leaves)).await?;
+        failure.into_inner().map_or(Ok(()), Err)?;
         names
     } else {
         // A server sends the leaves along with the names.
@@ -140,11 +170,15 @@ pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Opti
             try_join_all(leaves.iter().filter(|_| file.object.link().is_some()).map(|leaf| leaf_start(file, *leaf)))
                 .await
         };
-        try_join(names, tree).await?.0
+        try_join(LocalHeap::read(file, heap), tree).await?.0
     };
     check_distinct(leaves.iter().copied())?;
-    let leaves = try_join_all(leaves.into_iter().map(|leaf| symbols(file, leaf, &names))).await?;
-    Ok(leaves.into_iter().flatten().collect())
+    let leaves = try_join_eagerly(leaves.into_iter().map(|leaf| leaf_entries(file, leaf))).await?;
+    let mut links = Vec::with_capacity(leaves.iter().map(|entries| entries.len() / entry_len(file)).sum());
+    for entry in leaves.iter().flat_map(|entries| entries.chunks(entry_len(file))) {
+        links.push(symbol(file, entry, &names)?);
+    }
+    Ok(links)
 }
 
 fn keep_in(leaves: &mut Vec<u64>) -> impl FnMut(&[u8], u64) -> Result<()> {
@@ -162,22 +196,20 @@ async fn leaf_start(file: &File, address: u64) -> Result<Bytes> {
     file.read_up_to(address, (8 + USUAL_SYMBOLS * entry_len(file)) as u64).await
 }
 
-async fn symbols(file: &File, address: u64, names: &LocalHeap) -> Result<Vec<Link>> {
-    const WHAT: &str = "symbol table node";
-    let entry_len = entry_len(file);
+async fn leaf_entries(file: &File, address: u64) -> Result<Bytes> {
     let start = leaf_start(file, address).await?;
-    let count = file.cursor(&start, WHAT).signature(b"SNOD\x01")?.skip(1)?.size(2)?;
-    let bytes = file.complete(address, &start, (8 + count * entry_len) as u64).await?;
-    let link = |entry: &[u8]| {
-        let mut cursor = file.cursor(entry, WHAT);
-        let (name, mut address) = (name_text(names.text(cursor.length()?)?), cursor.clone());
-        let cached = cursor.skip(file.widths().address)?.u32()?;
-        let target = match cached {
-            SOFT_LINK => Target::Soft(name_text(names.text(cursor.skip(4)?.uint(4)?)?)),
-            _ => Target::Hard(address.address()?),
-        };
-        let table = if cached == CACHED_TABLE { Table::parse(cursor.skip(4)?).ok() } else { None };
-        Ok(Link { name, creation_order: 0, target, table })
+    let count = file.cursor(&start, LEAF).signature(b"SNOD\x01")?.skip(1)?.size(2)?;
+    Ok(file.complete(address, &start, (8 + count * entry_len(file)) as u64).await?.slice(8..))
+}
+
+fn symbol(file: &File, entry: &[u8], names: &LocalHeap) -> Result<Link> {
+    let mut cursor = file.cursor(entry, LEAF);
+    let (name, mut address) = (name_text(names.text(cursor.length()?)?), cursor.clone());
+    let cached = cursor.skip(file.widths().address)?.u32()?;
+    let target = match cached {
+        SOFT_LINK => Target::Soft(name_text(names.text(cursor.skip(4)?.uint(4)?)?)),
+        _ => Target::Hard(address.address()?),
     };
-    bytes[8..].chunks(entry_len).map(link).collect()
+    let table = if cached == CACHED_TABLE { Table::parse(cursor.skip(4)?).ok() } else { None };
+    Ok(Link { name, creation_order: 0, target, table })
 }

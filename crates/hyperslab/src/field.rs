@@ -102,7 +102,7 @@ impl Convert for Extract {
     fn convert(&self, stored: &[u8], output: &mut [u8]) -> Result<()> {
         let mut elements = vec![0; stored.len() / self.stored_size().max(1) * self.size];
         self.whole.convert(stored, &mut elements)?;
-        output.copy_from_slice(&self.field.column(&elements, self.size)?);
+        self.field.copy_column(&elements, self.size, output);
         Ok(())
     }
 }

@@ -5,11 +5,11 @@ use std::fmt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use futures::future::{BoxFuture, Either, FutureExt, join, select, try_join_all};
+use futures::future::{BoxFuture, Either, FutureExt, join, select};
 use hyperslab_core::context::lock;
 use hyperslab_core::model::{self, Attributes, Dimension, Goal, GroupNode, Values};
 use hyperslab_core::storage::Location;
-use hyperslab_core::{Error, ErrorKind, Result, ResultExt, did_you_mean};
+use hyperslab_core::{Error, ErrorKind, Result, ResultExt, did_you_mean, try_join_eagerly};
 
 use crate::open::Origin;
 use crate::{Array, Index};
@@ -137,7 +137,8 @@ impl Group {
 
     /// The arrays that many paths lead to, looked up together.
     pub fn arrays(&self, paths: &[impl AsRef<str>]) -> Result<Vec<Array>> {
-        let found = try_join_all(paths.iter().map(|path| self.find(path.as_ref(), true)));
+        let paths: Vec<&str> = paths.iter().map(AsRef::as_ref).collect();
+        let found = try_join_eagerly(paths.iter().map(|path| self.find(path, true)));
         self.location().context().wait(found)?.into_iter().map(Node::into_array).collect()
     }
 
@@ -188,7 +189,7 @@ impl Group {
                     listing => listing,
                 }
             });
-            Ok(try_join_all(listings).await?.into_iter().flatten().collect())
+            Ok(try_join_eagerly(listings).await?.into_iter().flatten().collect())
         }
         .boxed()
     }

@@ -36,7 +36,7 @@ pub use frames::{Sources, open_raw};
 pub use group::{Group, Node};
 pub use hyperslab_core::context::{Monitor, Stats, catch_panic};
 pub use hyperslab_core::model::{
-    Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapItem, NetcdfView, Number, Values, Variable,
+    Attribute, Attributes, Buffer, DataType, Dimension, Element, Field, HeapPage, NetcdfView, Number, Values, Variable,
     shape_text,
 };
 pub use hyperslab_core::storage::Location;

@@ -7,6 +7,7 @@ use crate::array::Array;
 use crate::call::{call, exception};
 use crate::numpy::{Named, attributes, to_ndarray};
 use crate::open::to_python;
+use crate::text::Name;
 
 /// A name, the elements, the names of the axes, and the attributes.
 type Variable<'py> = (String, Array, Vec<String>, Named<'py>);
@@ -53,28 +54,29 @@ impl Group {
         Ok((variables.collect::<PyResult<_>>()?, attributes(py, &view.attributes)?, unlimited.collect()))
     }
 
-    fn get<'py>(&self, py: Python<'py>, path: &str) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, call(py, || self.0.get(path))?)
+    fn get<'py>(&self, py: Python<'py>, path: Name) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, call(py, || self.0.get(&path.0))?)
     }
 
-    fn contains(&self, py: Python<'_>, path: &str) -> PyResult<bool> {
-        call(py, || self.0.contains(path))
+    fn contains(&self, py: Python<'_>, path: Name) -> PyResult<bool> {
+        call(py, || self.0.contains(&path.0))
     }
 
-    fn arrays(&self, py: Python<'_>, paths: Vec<String>) -> PyResult<Vec<Array>> {
+    fn arrays(&self, py: Python<'_>, paths: Vec<Name>) -> PyResult<Vec<Array>> {
         Ok(call(py, || self.0.arrays(&paths))?.into_iter().map(Array).collect())
     }
 
     fn table<'py>(
         &self,
         py: Python<'py>,
-        columns: Vec<String>,
-        filters: Vec<(String, AnyLimit, AnyLimit)>,
+        columns: Vec<Name>,
+        filters: Vec<(Name, AnyLimit, AnyLimit)>,
         raw: bool,
         decode_times: bool,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let filter =
-            |(column, low, high): (_, AnyLimit, AnyLimit)| Filter { column, low: low.into(), high: high.into() };
+            |(Name(column), low, high): (_, AnyLimit, AnyLimit)| Filter { column, low: low.into(), high: high.into() };
+        let columns: Vec<String> = columns.into_iter().map(|name| name.0).collect();
         let filters: Vec<Filter> = filters.into_iter().map(filter).collect();
         call(py, || self.0.table(&columns, &filters, Decoding::from_flags(raw, decode_times)?))?
             .into_iter()

@@ -14,6 +14,7 @@ mod reduce;
 mod shared_rechunk;
 mod shared_reductions;
 mod storage;
+mod text;
 mod times;
 mod verify;
 mod versions;

@@ -3,15 +3,16 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use ::numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
+use ::numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
 use ::numpy::{PyArrayDescr, PyArrayDescrMethods};
-use hyperslab::{Attribute, Attributes, Buffer, DataType, Error, HeapItem, Number, Values};
+use hyperslab::{Attribute, Attributes, Buffer, DataType, Error, Values};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString, PyTuple, PyType};
-use pyo3::{IntoPyObjectExt, intern};
+use pyo3::types::{IntoPyDict, PyDict, PyString, PyTuple, PyType};
+use pyo3::{ffi, intern};
 
-use crate::call::{OrRaise, exception};
+use crate::call::{OrRaise, call, exception};
+use crate::text::{to_str, widen};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -72,42 +73,74 @@ fn is_as_stored(dtype: &DataType) -> bool {
 
 pub(crate) fn to_ndarray(py: Python<'_>, values: Values) -> PyResult<Any<'_>> {
     if is_as_stored(&values.dtype) {
-        return wrap(to_dtype(py, &values.dtype)?, &values.shape, values.bytes);
+        return wrap(&to_dtype(py, &values.dtype)?, &values.shape, values.bytes);
     }
     convert(py, &values, &values.dtype, &values.shape, &values.bytes)
 }
 
-fn wrap<'py>(dtype: Any<'py>, shape: &[u64], mut bytes: Buffer) -> PyResult<Any<'py>> {
-    let (py, dtype) = (dtype.py(), dtype.cast_into::<PyArrayDescr>()?);
-    let len = shape.iter().fold(dtype.itemsize() as u64, |len, n| len.saturating_mul(*n));
-    if len != bytes.len() as u64 {
-        return Err(exception(py, &Error::internal(format_args!("{} bytes are no array of {dtype}", bytes.len()))));
+/// An array of exactly `len` bytes, and where they start. NumPy allocates them if `start` is null.
+///
+/// # Safety
+/// Otherwise `start` must have `len` bytes that hold no object pointers, for as long as the array lives.
+unsafe fn new_array<'py>(dtype: &Any<'py>, shape: &[u64], start: *mut u8, len: usize) -> PyResult<(Any<'py>, *mut u8)> {
+    let (py, dtype) = (dtype.py(), dtype.cast::<PyArrayDescr>()?);
+    if shape.iter().fold(dtype.itemsize() as u64, |len, n| len.saturating_mul(*n)) != len as u64 {
+        return Err(exception(py, &Error::internal(format_args!("{len} bytes are no array of {dtype}"))));
     }
-    let (mut lens, start): (Vec<npy_intp>, _) =
-        (shape.iter().map(|len| *len as npy_intp).collect(), bytes.as_mut_ptr());
-    let owner = Bound::new(py, Memory { _bytes: bytes })?;
-    // SAFETY: the bytes are as many as the shape needs, hold no object pointers, and stay where they are while their
-    // owner lives. The array keeps the owner, and Rust never touches them again. Both calls take over a reference.
+    let mut lens: Vec<npy_intp> = shape.iter().map(|len| *len as npy_intp).collect();
+    let flags = if start.is_null() { 0 } else { NPY_ARRAY_WRITEABLE };
+    // SAFETY: the bytes are as many as the shape needs. The call takes over a reference to the type, and gives an array.
     unsafe {
-        let (class, dtype) = (get_type_object(py, NpyTypes::PyArray_Type), dtype.into_dtype_ptr());
-        let (rank, lens, flags) = (lens.len() as c_int, lens.as_mut_ptr(), NPY_ARRAY_WRITEABLE);
-        let array = PY_ARRAY_API.PyArray_NewFromDescr(
-            py,
-            class,
-            dtype,
-            rank,
-            lens,
-            null_mut(),
-            start.cast(),
-            flags,
-            null_mut(),
-        );
+        let (class, dtype) = (get_type_object(py, NpyTypes::PyArray_Type), dtype.clone().into_dtype_ptr());
+        let (rank, lens, start) = (lens.len() as c_int, lens.as_mut_ptr(), start.cast());
+        let array =
+            PY_ARRAY_API.PyArray_NewFromDescr(py, class, dtype, rank, lens, null_mut(), start, flags, null_mut());
         let array = Bound::from_owned_ptr_or_err(py, array)?;
+        let start = (*_PyArray_GET_ITEM_DATA(array.as_ptr().cast())).data.cast();
+        Ok((array, start))
+    }
+}
+
+/// `dtype` holds no objects.
+fn wrap<'py>(dtype: &Any<'py>, shape: &[u64], mut bytes: Buffer) -> PyResult<Any<'py>> {
+    let (py, start, len) = (dtype.py(), bytes.as_mut_ptr(), bytes.len());
+    let owner = Bound::new(py, Memory { _bytes: bytes })?;
+    // SAFETY: the bytes stay where they are while their owner lives. The array takes over the reference to the owner,
+    // and Rust never touches them again.
+    unsafe {
+        let (array, _) = new_array(dtype, shape, start, len)?;
         match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr()) {
             0 => Ok(array),
             _ => Err(PyErr::fetch(py)),
         }
     }
+}
+
+/// `dtype` holds no objects.
+fn copy<'py>(dtype: &Any<'py>, shape: &[u64], elements: &[u8]) -> PyResult<Any<'py>> {
+    // SAFETY: the new array has as many bytes as are copied, and nothing else knows it yet.
+    unsafe {
+        let (array, start) = new_array(dtype, shape, null_mut(), elements.len())?;
+        start.copy_from_nonoverlapping(elements.as_ptr(), elements.len());
+        Ok(array)
+    }
+}
+
+/// An array of the `object` of each slot.
+fn objects<'py>(
+    dtype: &Any<'py>,
+    shape: &[u64],
+    slots: &[[u8; 8]],
+    object: impl Fn(&[u8; 8]) -> PyResult<Any<'py>>,
+) -> PyResult<Any<'py>> {
+    // SAFETY: NumPy allocates the bytes.
+    let (array, start) = unsafe { new_array(dtype, shape, null_mut(), slots.len() * size_of::<*mut ffi::PyObject>())? };
+    for (n, slot) in slots.iter().enumerate() {
+        let object = object(slot)?.into_ptr();
+        // SAFETY: the array has a pointer for each slot. They start as null, which NumPy passes over if it is dropped.
+        unsafe { start.cast::<*mut ffi::PyObject>().add(n).write(object) };
+    }
+    Ok(array)
 }
 
 /// A copy of `elements`, which are of type `dtype` and lie within `values`.
@@ -118,57 +151,38 @@ fn convert<'py>(
     shape: &[u64],
     elements: &[u8],
 ) -> PyResult<Any<'py>> {
-    let numpy_type = to_dtype(py, dtype)?;
+    let numpy_type = &to_dtype(py, dtype)?;
+    let content = |slot: &[u8; 8]| {
+        values.content(slot).ok_or_else(|| exception(py, &Error::internal("a slot refers to nothing")))
+    };
     match dtype {
-        _ if is_as_stored(dtype) => wrap(numpy_type, shape, Buffer::copy_of(elements).or_raise(py)?),
+        _ if is_as_stored(dtype) => copy(numpy_type, shape, elements),
         DataType::Text(0) => module(py)?.call_method1("zeros", (shape, numpy_type)),
-        DataType::Text(len) => wrap(numpy_type, shape, widen(elements, *len).or_raise(py)?),
+        DataType::Text(len) => wrap(numpy_type, shape, call(py, || widen(elements, *len))?),
         DataType::Array { base, shape: inner } => convert(py, values, base, &[shape, inner].concat(), elements),
         DataType::Compound { size, fields } => {
             let records = module(py)?.call_method1("zeros", (shape, numpy_type))?;
             for field in fields.iter() {
-                let column = field.column(elements, *size).or_raise(py)?;
-                records.set_item(&field.name, convert(py, values, &field.dtype, shape, &column)?)?;
+                let (dtype, bytes) = (&field.dtype, field.column(elements, *size).or_raise(py)?);
+                let column = if is_as_stored(dtype) {
+                    wrap(&to_dtype(py, dtype)?, shape, bytes)
+                } else {
+                    convert(py, values, dtype, shape, &bytes)
+                };
+                records.set_item(&field.name, column?)?;
             }
             Ok(records)
         }
-        _ => {
-            let object = |slot: &[u8]| match values.heap_item(slot) {
-                Some(HeapItem::Text(bytes)) => to_str(py, bytes),
-                Some(HeapItem::Sequence(inner)) => convert(py, inner, &inner.dtype, &inner.shape, &inner.bytes),
-                None => Err(exception(py, &Error::internal("a slot refers to nothing"))),
-            };
-            let objects =
-                PyList::new(py, elements.chunks_exact(dtype.size()).map(object).collect::<PyResult<Vec<_>>>()?)?;
-            let flat = module(py)?.call_method1("fromiter", (&objects, numpy_type, objects.len()))?;
-            flat.call_method1("reshape", (shape,))
+        DataType::VarSequence(base) => {
+            let (base_type, is_plain, size) = (to_dtype(py, base)?, is_as_stored(base), base.size().max(1));
+            objects(numpy_type, shape, elements.as_chunks().0, |slot| {
+                let elements = content(slot)?;
+                let shape = [(elements.len() / size) as u64];
+                if is_plain { copy(&base_type, &shape, elements) } else { convert(py, values, base, &shape, elements) }
+            })
         }
+        _ => objects(numpy_type, shape, elements.as_chunks().0, |slot| to_str(py, content(slot)?)),
     }
-}
-
-/// Bytes that are not UTF-8 are kept as surrogates, as h5py keeps them.
-fn to_str<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Any<'py>> {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.into_bound_py_any(py),
-        Err(_) => PyBytes::new(py, bytes).call_method1("decode", ("utf-8", "surrogateescape")),
-    }
-}
-
-/// UTF-8 texts of `len` bytes each as UTF-32 texts of `len` characters, with the surrogates of [`to_str`].
-fn widen(texts: &[u8], len: usize) -> hyperslab::Result<Buffer> {
-    let mut wide = Values::zeroed(Number::U32.into(), vec![texts.len() as u64])?;
-    let letters = wide.as_mut_slice::<u32>()?;
-    if texts.is_ascii() {
-        letters.iter_mut().zip(texts).for_each(|(letter, byte)| *letter = u32::from(*byte));
-        return Ok(wide.bytes);
-    }
-    for (text, letters) in texts.chunks_exact(len).zip(letters.chunks_exact_mut(len)) {
-        let decoded = text.utf8_chunks().flat_map(|part| {
-            part.valid().chars().map(u32::from).chain(part.invalid().iter().map(|byte| 0xdc00 + u32::from(*byte)))
-        });
-        letters.iter_mut().zip(decoded).for_each(|(letter, code)| *letter = code);
-    }
-    Ok(wide.bytes)
 }
 
 pub(crate) fn attributes<'py>(py: Python<'py>, attributes: &Attributes) -> PyResult<Named<'py>> {

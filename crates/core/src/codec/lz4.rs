@@ -1,7 +1,7 @@
-//! The LZ4 frame format.
+//! LZ4 blocks and frames.
 
 use std::cell::RefCell;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::io::{self, BufRead, Read};
 use std::ptr;
 
@@ -16,6 +16,20 @@ const HAS_CHECKSUMS: u8 = 1 << 4 | 1 << 2;
 
 thread_local! {
     static DECOMPRESSOR: RefCell<Result<Decompressor>> = RefCell::new(Decompressor::new());
+}
+
+/// One block in LZ4's raw format. It has no checksum.
+#[derive(Clone, Copy, Debug)]
+pub struct Lz4Block;
+
+impl Codec for Lz4Block {
+    fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
+        let bad = || Error::corrupt("the lz4 data is damaged");
+        let (len, room) = c_int::try_from(input.len()).ok().zip(c_int::try_from(output.len()).ok()).ok_or_else(bad)?;
+        // SAFETY: each pointer comes with its buffer's length, and this function keeps within both for any input.
+        let len = unsafe { lz4_sys::LZ4_decompress_safe(input.as_ptr().cast(), output.as_mut_ptr().cast(), len, room) };
+        usize::try_from(len).map_err(|_| bad())
+    }
 }
 
 /// LZ4 frames. Checksums are verified if there are any.

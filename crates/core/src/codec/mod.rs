@@ -1,10 +1,12 @@
 //! Compressors and filters, and chains of them.
 
+mod bitshuffle;
 mod blosc;
 mod bzip2;
 mod deflate;
 mod fletcher32;
 mod lz4;
+mod lzf;
 mod shuffle;
 mod stream;
 mod zstd;
@@ -14,10 +16,12 @@ use std::sync::Arc;
 
 pub use self::bzip2::Bzip2;
 pub use self::zstd::{Zstd, ZstdEncoder};
-pub use blosc::{Blosc, BloscEncoder, BloscHeader};
+pub use bitshuffle::unshuffle_bits;
+pub use blosc::{Blosc, Blosc2Frame, BloscEncoder, BloscHeader};
 pub use deflate::Deflate;
 pub use fletcher32::Fletcher32;
-pub use lz4::Lz4Frame;
+pub use lz4::{Lz4Block, Lz4Frame};
+pub use lzf::Lzf;
 pub use shuffle::Shuffle;
 pub(crate) use shuffle::unshuffle;
 pub use stream::{DecodedReader, Stream};

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use bytemuck::pod_read_unaligned as read;
 
-use super::{DataType, Element, HeapItem, Number, Values};
+use super::{DataType, Element, Number, Values};
 use crate::with_element;
 
 /// The value of an element. It displays much as Python would show it.
@@ -59,10 +59,10 @@ impl<'a> Cell<'a> {
                 fields.iter().map(|f| (f.name.as_str(), Self::new(values, &f.dtype, &bytes[f.offset..]))).collect(),
             ),
             DataType::Array { base, shape } => Self::nested(values, base, shape, bytes),
-            DataType::VarSequence(_) => match values.heap_item(bytes) {
-                Some(HeapItem::Sequence(sequence)) => Self::of(sequence),
-                _ => Self::List(Vec::new()),
-            },
+            DataType::VarSequence(base) => {
+                let elements = values.content(bytes).unwrap_or_default().chunks_exact(base.size().max(1));
+                Self::List(elements.map(|element| Self::new(values, base, element)).collect())
+            }
         }
     }
 

@@ -92,7 +92,7 @@ pub struct Field {
 
 /// The type of an array's elements.
 ///
-/// An element of variable size is a slot of eight bytes: a native `u64` that indexes [`super::Values::heap`].
+/// An element of variable size is a slot of eight bytes: [`super::Values::content`] gives what it refers to.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DataType {
     /// One byte, 0 or 1.

@@ -99,6 +99,11 @@ pub trait ArrayNode: Any + Send + Sync {
         ready(Ok(None)).boxed()
     }
 
+    /// HDF5's number and the parameters of each filter that its chunks went through, in that order.
+    fn filters(&self) -> &[(u16, Vec<u32>)] {
+        &[]
+    }
+
     /// Whether the pieces give elements that [`Self::resolve`] must finish, as those of types with slots are.
     fn needs_resolving(&self) -> bool {
         self.info().dtype.as_ref().is_ok_and(DataType::has_slots)

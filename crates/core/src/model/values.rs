@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::{Buffer, DataType, Field, Number, byte_len};
+use super::{Buffer, DataType, Field, HeapPage, Number, byte_len};
 use crate::{Error, Result};
 
 /// Elements in C order and native byte order.
@@ -15,16 +15,7 @@ pub struct Values {
     /// The elements.
     pub bytes: Buffer,
     /// What the slots of variable-size elements refer to.
-    pub heap: Vec<HeapItem>,
-}
-
-/// The content of a variable-size element.
-#[derive(Debug)]
-pub enum HeapItem {
-    /// Text or a path, as stored: meant to be UTF-8.
-    Text(Vec<u8>),
-    /// A 1-D array. The box keeps a heap of many texts small.
-    Sequence(Box<Values>),
+    pub heap: Vec<HeapPage>,
 }
 
 /// A Rust type that is one of the [`Number`]s.
@@ -102,7 +93,8 @@ impl Values {
 
     /// A scalar of text.
     pub fn from_text(text: impl Into<Vec<u8>>) -> Result<Self> {
-        Ok(Self { heap: vec![HeapItem::Text(text.into())], ..Self::zeroed(DataType::VarText, Vec::new())? })
+        let page = HeapPage::of([&text.into()[..]])?;
+        Ok(Self { heap: vec![page], ..Self::zeroed(DataType::VarText, Vec::new())? })
     }
 
     /// The number of elements.
@@ -136,9 +128,11 @@ impl Values {
             complex => None)
     }
 
-    /// What a slot's eight bytes refer to.
-    pub fn heap_item(&self, slot: &[u8]) -> Option<&HeapItem> {
-        self.heap.get(u64::from_ne_bytes(*slot.first_chunk()?) as usize)
+    /// What a slot's eight bytes refer to: text that is meant to be UTF-8, or the elements of a sequence. Those are not
+    /// aligned, and their own slots refer to this heap too.
+    #[inline]
+    pub fn content(&self, slot: &[u8]) -> Option<&[u8]> {
+        HeapPage::find(&self.heap, slot)
     }
 
     /// The text of one element of type `dtype` that lies within this array, without padding.
@@ -147,10 +141,7 @@ impl Values {
             DataType::Text(_) | DataType::Bytes(_) => {
                 Some(&element[..element.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)])
             }
-            DataType::VarText | DataType::Reference => match self.heap_item(element)? {
-                HeapItem::Text(text) => Some(text),
-                HeapItem::Sequence(_) => None,
-            },
+            DataType::VarText | DataType::Reference => self.content(element),
             _ => None,
         }
     }
@@ -165,11 +156,28 @@ impl Values {
 impl Field {
     /// This field of each of the `size`-byte elements in `elements`, one after another.
     pub fn column(&self, elements: &[u8], size: usize) -> Result<Buffer> {
-        let width = self.dtype.size();
-        let mut column = Buffer::zeroed((elements.len() / size.max(1) * width) as u64)?;
-        for (value, element) in column.chunks_exact_mut(width.max(1)).zip(elements.chunks_exact(size.max(1))) {
-            value.copy_from_slice(&element[self.offset..][..width]);
-        }
+        let mut column = Buffer::zeroed((elements.len() / size.max(1) * self.dtype.size()) as u64)?;
+        self.copy_column(elements, size, &mut column);
         Ok(column)
+    }
+
+    /// Like [`Self::column`], into `column`.
+    pub fn copy_column(&self, elements: &[u8], size: usize, column: &mut [u8]) {
+        // A width that is known when compiling saves a call for each element.
+        macro_rules! copy {
+            ($width:expr) => {
+                for (value, element) in column.chunks_exact_mut($width).zip(elements.chunks_exact(size)) {
+                    value.copy_from_slice(&element[self.offset..][..$width]);
+                }
+            };
+        }
+        match self.dtype.size() {
+            0 => {}
+            1 => copy!(1),
+            2 => copy!(2),
+            4 => copy!(4),
+            8 => copy!(8),
+            width => copy!(width),
+        }
     }
 }

@@ -47,6 +47,10 @@ impl Chunks {
         Ok(Self { layout, dataspace: dataspace.clone(), filters, strides, len })
     }
 
+    pub fn filters(&self) -> &Pipeline {
+        &self.filters
+    }
+
     /// `fill` gives the converted element for chunks that were never written.
     pub async fn pieces(
         &self,

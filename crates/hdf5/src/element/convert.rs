@@ -9,6 +9,9 @@ use super::{Element, Slot, Step, float};
 use crate::cursor::before_nul;
 use crate::message::datatype::{Bits, Integer, Padding};
 
+/// Gives the slot for the stored bytes of a variable-size element.
+pub(super) type Slots<'a, 'f> = dyn FnMut(&'a Slot, &[u8]) -> Result<[u8; 8]> + 'f;
+
 impl Convert for Element {
     fn stored_size(&self) -> usize {
         self.stored_size
@@ -20,13 +23,8 @@ impl Convert for Element {
 }
 
 impl Element {
-    /// Converts consecutive elements. `slot` gives the heap index for each slot's stored bytes.
-    pub(super) fn run<'a>(
-        &'a self,
-        stored: &'a [u8],
-        output: &mut [u8],
-        slot: &mut dyn FnMut(&'a Slot, &'a [u8]) -> Result<u64>,
-    ) -> Result<()> {
+    /// Converts consecutive elements.
+    pub(super) fn run<'a>(&'a self, stored: &[u8], output: &mut [u8], slot: &mut Slots<'a, '_>) -> Result<()> {
         let size = self.dtype.size();
         match &self.step {
             Step::Copy => output.copy_from_slice(stored),
@@ -34,6 +32,7 @@ impl Element {
                 output.copy_from_slice(stored);
                 output.chunks_exact_mut(*word).for_each(<[u8]>::reverse);
             }
+            Step::Reorder(reordering) => reordering.apply(stored, output),
             Step::Each(base) => base.run(stored, output, slot)?,
             Step::Parts(parts) => {
                 output.fill(0);
@@ -55,8 +54,8 @@ impl Element {
     /// Converts the element at the start of each input to the start of its output: one member of many compounds.
     fn run_scattered<'a, 'b>(
         &'a self,
-        pairs: impl Iterator<Item = (&'a [u8], &'b mut [u8])>,
-        slot: &mut dyn FnMut(&'a Slot, &'a [u8]) -> Result<u64>,
+        pairs: impl Iterator<Item = (&'b [u8], &'b mut [u8])>,
+        slot: &mut Slots<'a, '_>,
     ) -> Result<()> {
         macro_rules! words {
             ($word:ty, $change:expr) => {
@@ -100,12 +99,7 @@ impl Element {
 
 impl Step {
     #[inline]
-    fn run_once<'a>(
-        &'a self,
-        stored: &'a [u8],
-        output: &mut [u8],
-        slot: &mut dyn FnMut(&'a Slot, &'a [u8]) -> Result<u64>,
-    ) -> Result<()> {
+    fn run_once<'a>(&'a self, stored: &[u8], output: &mut [u8], slot: &mut Slots<'a, '_>) -> Result<()> {
         match self {
             Self::Integer(integer) => store(integer.value(stored).cast_unsigned(), output),
             Self::Float { from, to } => store(float::convert(stored, from, to), output),
@@ -118,8 +112,8 @@ impl Step {
                 output[..len].copy_from_slice(&stored[..len]);
                 output[len..].fill(0);
             }
-            Self::Slot(kind) => output.copy_from_slice(&slot(kind, stored)?.to_ne_bytes()),
-            Self::Copy | Self::Swap(_) | Self::Each(_) | Self::Parts(_) => {
+            Self::Slot(kind) => output.copy_from_slice(&slot(kind, stored)?),
+            Self::Copy | Self::Swap(_) | Self::Reorder(_) | Self::Each(_) | Self::Parts(_) => {
                 return Err(Error::internal("this step takes whole runs"));
             }
         }

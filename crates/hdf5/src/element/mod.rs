@@ -2,6 +2,7 @@
 
 mod convert;
 mod float;
+mod reorder;
 mod resolve;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use hyperslab_core::{Error, Result};
 pub use resolve::{Origins, addresses};
 
 use crate::message::datatype::{Class, Datatype, Float, Integer, Member, Padding, Reference};
+use reorder::Reordering;
 
 /// Whose reading of a type is followed.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +46,8 @@ enum Step {
     },
     Bool,
     Text(Padding),
+    /// A compound whose members need no more than swapping.
+    Reorder(Reordering),
     Parts(Vec<Part>),
     /// An array of these.
     Each(Box<Element>),
@@ -191,7 +195,10 @@ fn compound_of(members: &[Member], size: usize, dialect: Dialect) -> Result<(Dat
             }
         }
     };
-    let stays = |part: &Part| part.from == part.to && matches!(part.element.step, Step::Copy);
-    let step = if dtype.size() == size && parts.iter().all(stays) { Step::Copy } else { Step::Parts(parts) };
-    Ok((dtype, step))
+    let is_in_place = dtype.size() == size && parts.iter().all(|part| part.from == part.to);
+    if is_in_place && parts.iter().all(|part| part.element.step == Step::Copy) {
+        return Ok((dtype, Step::Copy));
+    }
+    let reordering = is_in_place.then(|| Reordering::new(&parts, size)).flatten();
+    Ok((dtype, reordering.map_or(Step::Parts(parts), Step::Reorder)))
 }

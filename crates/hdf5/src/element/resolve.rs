@@ -1,13 +1,14 @@
 //! Fetches what slots refer to: variable-length data in global heaps, and the paths of objects.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::Mutex;
 
-use futures::future::{BoxFuture, FutureExt, try_join_all};
-use hyperslab_core::model::{Convert, HeapItem, Values, byte_len};
+use futures::future::{BoxFuture, FutureExt, TryFutureExt, try_join, try_join_all};
+use hyperslab_core::context::lock;
+use hyperslab_core::model::{DataType, HeapPage, Values, byte_len};
 use hyperslab_core::{Error, Result};
 
-use super::{Element, Slot};
+use super::{Element, Slot, Step};
 use crate::cursor::{before_nul, damaged, little_endian};
 use crate::entity::Entity;
 use crate::file::File;
@@ -18,6 +19,8 @@ use crate::structure::global_heap::Collection;
 const WHAT: &str = "variable-length element";
 /// Longer contents are made once, however many elements share them.
 const SHARED_FROM: u64 = 256;
+/// The elements whose contents make one page, which is a thread's task.
+const PAGE_ELEMENTS: usize = 8192;
 
 /// The objects that elements were read from, which decide what their addresses mean.
 #[derive(Clone, Copy)]
@@ -28,14 +31,25 @@ pub enum Origins<'a> {
 }
 
 /// A slot whose content is still to be fetched.
-#[derive(Clone, Copy)]
 struct Pending<'a> {
     slot: &'a Slot,
+    /// Its number in the page.
+    item: usize,
     origin: usize,
     /// Of a collection, or of the object that is referred to. Zero stands for nothing.
     address: u64,
     number: u32,
-    count: u64,
+    count: u32,
+}
+
+/// One page of a heap in the making.
+struct Resolver<'a> {
+    entities: &'a [Entity],
+    page: usize,
+    item_count: usize,
+    pending: Vec<Pending<'a>>,
+    /// The items that are made once, by the kind and the place of their content.
+    shared: HashMap<(usize, usize, u64, u32, u32), usize>,
 }
 
 impl Element {
@@ -47,56 +61,150 @@ impl Element {
         shape: Vec<u64>,
     ) -> BoxFuture<'a, Result<Values>> {
         async move {
-            let (entities, suffix_len) = match origins {
-                Origins::One(entity) => (std::slice::from_ref(entity), 0),
-                Origins::Numbered(entities) => (entities, 8),
+            let (entities, size) = match origins {
+                Origins::One(entity) => (std::slice::from_ref(entity), self.stored_size),
+                Origins::Numbered(entities) => (entities, self.stored_size + size_of::<u64>()),
             };
-            let stored = leading(stored, byte_len(&shape, self.stored_size + suffix_len)?)?;
+            let stored = leading(stored, byte_len(&shape, size)?)?;
             let mut values = Values::zeroed(self.dtype.clone(), shape)?;
-            let (mut pending, mut shared) = (Vec::new(), HashMap::new());
-            let outputs = values.bytes.chunks_exact_mut(self.dtype.size());
-            for (stored, output) in stored.chunks_exact(self.stored_size + suffix_len).zip(outputs) {
-                let (stored, suffix) = stored.split_at(self.stored_size);
-                let origin = suffix.first_chunk().map_or(0, |number| u64::from_ne_bytes(*number) as usize);
-                self.run(stored, output, &mut |slot, stored| {
-                    let next = Pending::parse(&entities[origin].file, slot, origin, stored)?;
-                    let mut index = pending.len();
-                    if next.len() >= SHARED_FROM {
-                        let key = (std::ptr::from_ref(slot).addr(), origin, next.address, next.number, next.count);
-                        index = *shared.entry(key).or_insert(index);
-                    }
-                    if index == pending.len() {
-                        pending.push(next);
-                    }
-                    Ok(index as u64)
-                })?;
-            }
-            values.heap = fetch(entities, &pending).await?;
+            let outputs = values.bytes.chunks_mut(PAGE_ELEMENTS.saturating_mul(self.dtype.size()));
+            let pages: Vec<_> = stored.chunks(PAGE_ELEMENTS.saturating_mul(size)).zip(outputs).enumerate().collect();
+            let start = |page, stored, output: &mut [u8]| Resolver::start(self, entities, page, (stored, size), output);
+            // Finding paths takes locks in the cache, which a future that this thread has set aside may hold.
+            let has_references = self.dtype.contains(&|part| matches!(part, DataType::Reference));
+            values.heap = if pages.len() > 1 && !has_references && !any_is_remote(entities) {
+                let (context, pages) =
+                    (entities[0].file.object.context(), Vec::from_iter(pages.into_iter().map(Mutex::new)));
+                context.map_parallel(&pages, |page| {
+                    let (page, (stored, output)) = &mut *lock(page);
+                    context.wait(start(*page, stored, output)?.finish())
+                })?
+            } else {
+                let mut resolvers = Vec::new();
+                for (page, (stored, output)) in pages {
+                    resolvers.push(start(page, stored, output)?.finish());
+                }
+                try_join_all(resolvers).await?
+            };
             Ok(values)
         }
         .boxed()
     }
 }
 
-impl<'a> Pending<'a> {
-    fn parse(file: &File, slot: &'a Slot, origin: usize, stored: &[u8]) -> Result<Self> {
-        let (count, address, number) = match slot {
-            Slot::Reference(kind) => (0, referent(file, *kind, stored)?, 0),
-            _ => heap_id(file, stored)?,
-        };
-        Ok(Self { slot, origin, address, number, count })
+fn any_is_remote(entities: &[Entity]) -> bool {
+    entities.iter().any(|entity| entity.file.object.link().is_some())
+}
+
+impl<'a> Resolver<'a> {
+    /// Converts stored elements that lie `size` bytes apart, and notes their slots.
+    fn start(
+        element: &'a Element,
+        entities: &'a [Entity],
+        page: usize,
+        (stored, size): (&[u8], usize),
+        output: &mut [u8],
+    ) -> Result<Self> {
+        let mut resolver = Self { entities, page, item_count: 0, pending: Vec::new(), shared: HashMap::new() };
+        if size == element.stored_size {
+            return resolver.convert(element, 0, stored, output).map(|()| resolver);
+        }
+        for (stored, output) in stored.chunks_exact(size).zip(output.chunks_exact_mut(element.dtype.size())) {
+            let (stored, origin) = stored.split_at(element.stored_size);
+            resolver.convert(element, bytemuck::pod_read_unaligned::<u64>(origin) as usize, stored, output)?;
+        }
+        Ok(resolver)
     }
 
+    fn convert(&mut self, element: &'a Element, origin: usize, stored: &[u8], output: &mut [u8]) -> Result<()> {
+        let file = &self.entities[origin].file;
+        element.run(stored, output, &mut |slot, stored| {
+            let (count, address, number) = match slot {
+                Slot::Reference(kind) => (0, referent(file, *kind, stored)?, 0),
+                _ => heap_id(file, stored)?,
+            };
+            let next = Pending { slot, item: self.item_count, origin, address, number, count };
+            let mut item = next.item;
+            if next.len() >= SHARED_FROM || matches!(slot, Slot::Sequence(base) if base.dtype.has_slots()) {
+                item = *self
+                    .shared
+                    .entry((std::ptr::from_ref(slot).addr(), origin, address, number, count))
+                    .or_insert(item);
+            }
+            if item == next.item {
+                self.pending.push(next);
+                self.item_count += 1;
+            }
+            Ok(HeapPage::slot(self.page, item))
+        })
+    }
+
+    /// Each round fetches what the contents of the round before refer to.
+    async fn finish(mut self) -> Result<HeapPage> {
+        let (mut page, entities) = (HeapPage::default(), self.entities);
+        while !self.pending.is_empty() {
+            let mut round = std::mem::take(&mut self.pending);
+            round.sort_by_key(Pending::place);
+            let places: Vec<_> = round.chunk_by(|a, b| a.place() == b.place()).collect();
+            // A server is asked for all at once. From a disk, each collection is used while it is in cache.
+            for wave in places.chunks(if any_is_remote(entities) { places.len() } else { 1 }) {
+                entities[0].file.object.context().check_interrupt()?;
+                let (mut collections, mut paths) = (Vec::new(), Vec::new());
+                for sharing in wave {
+                    match sharing[0].place() {
+                        (.., 0) => sharing.iter().try_for_each(|pending| page.set(pending.item, &[]))?,
+                        (origin, true, address) => {
+                            paths.push(paths::find(&entities[origin], address).map_ok(move |path| (*sharing, path)));
+                        }
+                        (origin, false, address) => {
+                            let wanted = sharing.iter().fold(0, |sum: u64, pending| sum.saturating_add(pending.len()));
+                            let collection = Collection::read_for(&entities[origin].file, address, wanted);
+                            collections.push(collection.map_ok(move |collection| (*sharing, collection)));
+                        }
+                    }
+                }
+                let (collections, paths) = try_join(try_join_all(collections), try_join_all(paths)).await?;
+                for (sharing, collection) in collections {
+                    sharing.iter().try_for_each(|pending| self.copy(pending, &collection, &mut page))?;
+                }
+                for (sharing, path) in paths {
+                    sharing.iter().try_for_each(|pending| page.set(pending.item, path.as_bytes()))?;
+                }
+            }
+        }
+        Ok(page)
+    }
+
+    fn copy(&mut self, pending: &Pending<'a>, collection: &Collection, page: &mut HeapPage) -> Result<()> {
+        let content = leading(collection.object(pending.number)?, pending.len())?;
+        match pending.slot {
+            Slot::Sequence(base) if matches!(base.step, Step::Copy) => page.set(pending.item, content),
+            Slot::Sequence(base) => {
+                let output = page.make(pending.item, (pending.count as usize).saturating_mul(base.dtype.size()))?;
+                self.convert(base, pending.origin, content, output)
+            }
+            _ => page.set(pending.item, before_nul(content)),
+        }
+    }
+}
+
+impl Pending<'_> {
     /// The bytes of its content in a collection.
     fn len(&self) -> u64 {
-        if let Slot::Sequence(base) = self.slot { self.count * base.stored_size as u64 } else { self.count }
+        u64::from(self.count) * if let Slot::Sequence(base) = self.slot { base.stored_size as u64 } else { 1 }
+    }
+
+    /// Its origin, whether it is a reference, and its address.
+    fn place(&self) -> (usize, bool, u64) {
+        (self.origin, matches!(self.slot, Slot::Reference(_)), self.address)
     }
 }
 
 /// The number of elements, their collection and their number there. An empty sequence has zeros.
-fn heap_id(file: &File, stored: &[u8]) -> Result<(u64, u64, u32)> {
+#[inline]
+fn heap_id(file: &File, stored: &[u8]) -> Result<(u32, u64, u32)> {
     let mut cursor = file.cursor(stored, WHAT);
-    let (count, address, number) = (cursor.uint(4)?, cursor.optional_address()?.unwrap_or(0), cursor.u32()?);
+    let (count, address, number) = (cursor.u32()?, cursor.optional_address()?.unwrap_or(0), cursor.u32()?);
     Ok(if count == 0 || address == 0 { (0, 0, 0) } else { (count, address, number) })
 }
 
@@ -118,58 +226,6 @@ fn leading(bytes: &[u8], len: u64) -> Result<&[u8]> {
     part.ok_or_else(|| damaged("value", format_args!("it needs {len} bytes, but {} are stored", bytes.len())))
 }
 
-/// Reads all the collections together, and then all that their contents refer to.
-async fn fetch(entities: &[Entity], pending: &[Pending<'_>]) -> Result<Vec<HeapItem>> {
-    let distinct = |references: bool| {
-        let wanted = pending.iter().filter(|p| p.address != 0 && matches!(p.slot, Slot::Reference(_)) == references);
-        let mut places = Vec::new();
-        for place in wanted.map(|pending| (pending.origin, pending.address)) {
-            if places.last() != Some(&place) {
-                places.push(place);
-            }
-        }
-        places.sort_unstable();
-        places.dedup();
-        places
-    };
-    let (heaps, objects) = (distinct(false), distinct(true));
-    let collections: Vec<Arc<Collection>> =
-        try_join_all(heaps.iter().map(|(origin, address)| Collection::read(&entities[*origin].file, *address))).await?;
-    let paths = try_join_all(objects.iter().map(|(origin, address)| paths::find(&entities[*origin], *address))).await?;
-
-    let (mut items, mut nested) = (Vec::with_capacity(pending.len()), Vec::new());
-    for pending in pending {
-        let (place, origin) = ((pending.origin, pending.address), &entities[pending.origin]);
-        if items.len().is_multiple_of(1024) {
-            origin.file.object.context().check_interrupt()?;
-        }
-        let content = match heaps.binary_search(&place) {
-            Ok(n) if pending.count > 0 => leading(collections[n].object(pending.number)?, pending.len())?,
-            _ => &[],
-        };
-        items.push(match pending.slot {
-            Slot::Text => HeapItem::Text(before_nul(content).to_vec()),
-            Slot::Reference(_) => {
-                HeapItem::Text(objects.binary_search(&place).map_or_else(|_| Vec::new(), |n| paths[n].clone().into()))
-            }
-            Slot::Sequence(base) if base.dtype.has_slots() => {
-                nested.push((items.len(), base.values(Origins::One(origin), content, vec![pending.count])));
-                HeapItem::Text(Vec::new())
-            }
-            Slot::Sequence(base) => {
-                let mut values = Values::zeroed(base.dtype.clone(), vec![pending.count])?;
-                base.convert(content, &mut values.bytes)?;
-                HeapItem::Sequence(Box::new(values))
-            }
-        });
-    }
-    let (indices, nested): (Vec<_>, Vec<_>) = nested.into_iter().unzip();
-    for (index, values) in indices.into_iter().zip(try_join_all(nested).await?) {
-        items[index] = HeapItem::Sequence(Box::new(values));
-    }
-    Ok(items)
-}
-
 /// For sequences of references, the addresses in each, without looking for their paths. `None` for other types.
 pub async fn addresses(file: &File, datatype: &Datatype, stored: &[u8], count: usize) -> Result<Option<Vec<Vec<u64>>>> {
     let Class::VarSequence(base) = &datatype.class else { return Ok(None) };
@@ -180,7 +236,7 @@ pub async fn addresses(file: &File, datatype: &Datatype, stored: &[u8], count: u
             return Ok(Vec::new());
         }
         let collection = Collection::read(file, address).await?;
-        let content = leading(collection.object(number)?, count * base.size as u64)?;
+        let content = leading(collection.object(number)?, u64::from(count) * base.size as u64)?;
         content.chunks_exact(base.size).map(|stored| referent(file, kind, stored)).collect()
     });
     try_join_all(sequences).await.map(Some)

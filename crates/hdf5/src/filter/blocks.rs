@@ -1,9 +1,7 @@
 //! The LZ4 and bitshuffle filters. Both cut a chunk into blocks that are compressed alone.
 
-use std::ffi::c_int;
-
-use fearless_simd::{Level, dispatch};
-use hyperslab_core::codec::{Codec, Shuffle, Zstd, room_for};
+use hyperslab_core::codec::{Codec, Lz4Block, Zstd, room_for, unshuffle_bits};
+use hyperslab_core::model::Buffer;
 use hyperslab_core::{Error, Result};
 
 use crate::cursor::{Cursor, Widths, damaged};
@@ -17,20 +15,6 @@ pub struct Bitshuffle {
     /// Used only without a compressor, whose header states it instead.
     block_elements: usize,
     compressor: Option<&'static dyn Codec>,
-}
-
-/// One block in LZ4's raw format.
-#[derive(Debug)]
-struct Lz4Block;
-
-impl Codec for Lz4Block {
-    fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
-        let bad = || damaged("LZ4 data", "a block does not decode");
-        let (len, room) = c_int::try_from(input.len()).ok().zip(c_int::try_from(output.len()).ok()).ok_or_else(bad)?;
-        // SAFETY: each pointer comes with its buffer's length, and this function keeps within both for any input.
-        let len = unsafe { lz4_sys::LZ4_decompress_safe(input.as_ptr().cast(), output.as_mut_ptr().cast(), len, room) };
-        usize::try_from(len).map_err(|_| bad())
-    }
 }
 
 fn big_endian(cursor: &mut Cursor<'_>, width: usize) -> Result<usize> {
@@ -83,29 +67,6 @@ impl Bitshuffle {
             element_len => Ok(Self { element_len, block_elements: parameter(3), compressor }),
         }
     }
-
-    /// A block has a row for each bit of an element, with that bit of eight elements in each byte.
-    fn unshuffle(&self, rows: &[u8], planes: &mut [u8], output: &mut [u8]) -> Result<()> {
-        let count = output.len() / self.element_len;
-        for (rows, plane) in rows.chunks_exact(count).zip(planes.chunks_exact_mut(count)) {
-            Shuffle(8).decode(rows, plane)?;
-        }
-        dispatch!(Level::new(), _ => transpose_bits(planes));
-        Shuffle(self.element_len).decode(planes, output).map(drop)
-    }
-}
-
-/// Transposes each eight bytes as a square of bits.
-#[inline(always)]
-fn transpose_bits(bytes: &mut [u8]) {
-    for square in bytes.as_chunks_mut::<8>().0 {
-        let mut word = u64::from_le_bytes(*square);
-        for (distance, mask) in [(7, 0x00aa_00aa_00aa_00aa), (14, 0x0000_cccc_0000_cccc), (28, 0xf0f0_f0f0)] {
-            let differing = (word ^ word >> distance) & mask;
-            word ^= differing ^ differing << distance;
-        }
-        *square = word.to_le_bytes();
-    }
 }
 
 impl Codec for Bitshuffle {
@@ -123,14 +84,14 @@ impl Codec for Bitshuffle {
         // What does not make a whole eight elements is stored as it is.
         let (shuffled, plain) = room_for(output, len)?.split_at_mut(len / self.element_len / 8 * 8 * self.element_len);
         let block_len = block_elements.saturating_mul(self.element_len).min(shuffled.len()).max(1);
-        let mut scratch = hyperslab_core::model::Buffer::zeroed(2 * block_len as u64)?;
+        let mut scratch = Buffer::zeroed(block_len as u64)?;
         for output in shuffled.chunks_mut(block_len) {
-            let (decoded, planes) = scratch[..2 * output.len()].split_at_mut(output.len());
+            let decoded = &mut scratch[..output.len()];
             let rows = match self.compressor {
                 Some(codec) => fill(codec, next_block(&mut cursor)?, decoded).map(|()| &*decoded)?,
                 None => cursor.take(output.len())?,
             };
-            self.unshuffle(rows, planes, output)?;
+            unshuffle_bits(rows, self.element_len, output);
         }
         plain.copy_from_slice(cursor.take(plain.len())?);
         Ok(len)

@@ -5,7 +5,7 @@ mod borrowed;
 
 use std::sync::Arc;
 
-use hyperslab_core::codec::{Blosc, Bzip2, Chain, Codec, Deflate, Fletcher32, Shuffle, Zstd};
+use hyperslab_core::codec::{Blosc, Blosc2Frame, Bzip2, Chain, Codec, Deflate, Fletcher32, Lzf, Shuffle, Zstd};
 use hyperslab_core::{Error, Result};
 
 use crate::cursor::{Cursor, Widths, before_nul, damaged, name_text};
@@ -16,6 +16,8 @@ use borrowed::Borrowed;
 const WHAT: &str = "filter pipeline";
 
 pub struct Pipeline {
+    /// The number and the parameters of each filter.
+    pub declared: Vec<(u16, Vec<u32>)>,
     /// In the order in which they were applied. A filter that is not known fails only the chunks that used it.
     filters: Vec<Result<Option<Arc<dyn Codec>>>>,
     whole: Result<Chain>,
@@ -23,7 +25,7 @@ pub struct Pipeline {
 
 impl Default for Pipeline {
     fn default() -> Self {
-        Self { filters: Vec::new(), whole: Ok(Chain::default()) }
+        Self { declared: Vec::new(), filters: Vec::new(), whole: Ok(Chain::default()) }
     }
 }
 
@@ -38,9 +40,10 @@ impl Pipeline {
             let count = cursor.skip(2)?.size(2)?;
             let (name, parameters) = (cursor.take(name_len)?, cursor.repeat(count, Cursor::u32)?);
             cursor.skip(if is_old { count % 2 * 4 } else { 0 })?;
-            Ok(codec(id, before_nul(name), parameters))
+            Ok((codec(id, before_nul(name), &parameters), (id, parameters)))
         })?;
-        Ok(Self { whole: chain_of(&filters, 0), filters })
+        let (filters, declared): (Vec<_>, _) = filters.into_iter().unzip();
+        Ok(Self { declared, whole: chain_of(&filters, 0), filters })
     }
 
     /// The codecs for a chunk that skipped the filters in `mask`.
@@ -56,7 +59,7 @@ fn chain_of(filters: &[Result<Option<Arc<dyn Codec>>>], mask: u32) -> Result<Cha
 }
 
 /// `None` for a filter that leaves nothing to undo.
-fn codec(id: u16, name: &[u8], parameters: Vec<u32>) -> Result<Option<Arc<dyn Codec>>> {
+fn codec(id: u16, name: &[u8], parameters: &[u32]) -> Result<Option<Arc<dyn Codec>>> {
     Ok(Some(match id {
         1 => Arc::new(Deflate::Zlib),
         2 => match parameters[..] {
@@ -65,14 +68,16 @@ fn codec(id: u16, name: &[u8], parameters: Vec<u32>) -> Result<Option<Arc<dyn Co
             [] => return Err(damaged(WHAT, "the shuffle has no element size")),
         },
         3 => Arc::new(Fletcher32),
-        4..=6 | 32000 => Arc::new(Borrowed::new(id, parameters)),
+        4..=6 => Arc::new(Borrowed::new(id, parameters.to_vec())),
         307 => Arc::new(Bzip2),
+        32000 => Arc::new(Lzf),
         32001 => Arc::new(Blosc),
         32004 => Arc::new(Lz4),
-        32008 => Arc::new(Bitshuffle::new(&parameters)?),
+        32008 => Arc::new(Bitshuffle::new(parameters)?),
         32015 => Arc::new(Zstd),
         // BitGroom and Granular BitRound only round what is written.
         32022 | 32023 => return Ok(None),
+        32026 => Arc::new(Blosc2Frame),
         _ => {
             let name = name_text(name);
             return Err(Error::unsupported(format_args!(

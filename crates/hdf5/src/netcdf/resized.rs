@@ -85,6 +85,10 @@ impl ArrayNode for Resized {
         self.dataset.fill_value()
     }
 
+    fn filters(&self) -> &[(u16, Vec<u32>)] {
+        self.dataset.filters()
+    }
+
     fn unresolved_size(&self) -> usize {
         self.dataset.unresolved_size()
     }

@@ -13,6 +13,8 @@ use crate::file::File;
 const WHAT: &str = "global heap";
 /// The least size, and the usual one.
 const GUESS: u64 = 4096;
+/// One part in this many is much of a collection, because short objects are mostly their headers.
+const MUCH: u64 = 8;
 
 pub struct Collection {
     bytes: Bytes,
@@ -29,13 +31,30 @@ impl Weigh for Collection {
 impl Collection {
     pub async fn read(file: &File, address: u64) -> Result<Arc<Self>> {
         let load = async {
-            let start = file.read_up_to(address, GUESS).await?;
-            let mut cursor = file.cursor(&start, WHAT);
-            cursor.signature(b"GCOL")?.version(1..=1)?;
-            let len = cursor.skip(3)?.length()?;
+            let (start, len) = Self::start(file, address).await?;
             Self::parse(file, file.complete(address, &start, len).await?)
         };
         file.cached(address, 0, load).await
+    }
+
+    /// For a reader that wants this many bytes of its objects. If that is much of it, it is not worth a place in the cache.
+    pub async fn read_for(file: &File, address: u64, wanted: u64) -> Result<Arc<Self>> {
+        if wanted >= GUESS / MUCH && file.if_cached::<Self>(address).is_none() {
+            let (_, len) = Self::start(file, address).await?;
+            if wanted >= len / MUCH {
+                return Self::parse(file, file.read(address, len).await?).map(Arc::new);
+            }
+        }
+        Self::read(file, address).await
+    }
+
+    /// Its first bytes, and its length.
+    async fn start(file: &File, address: u64) -> Result<(Bytes, u64)> {
+        let start = file.read_up_to(address, GUESS).await?;
+        let mut cursor = file.cursor(&start, WHAT);
+        cursor.signature(b"GCOL")?.version(1..=1)?;
+        let len = cursor.skip(3)?.length()?;
+        Ok((start, len))
     }
 
     fn parse(file: &File, bytes: Bytes) -> Result<Self> {

@@ -1,6 +1,6 @@
 //! When two elements count as the same.
 
-use hyperslab_core::model::{Cell, DataType, HeapItem, Values};
+use hyperslab_core::model::{Cell, DataType, Values};
 
 /// Elements that are compared as bytes at once.
 const RUN: usize = 4096;
@@ -61,12 +61,13 @@ impl<'a> Element<'a> {
                 let count = self.bytes.len() / a.size().max(1);
                 (0..count).all(|n| self.part(a, n * a.size()).equals(other.part(b, n * b.size())))
             }
-            (DataType::VarSequence(_), _) => match [self, other].map(|side| side.values.heap_item(side.bytes)) {
-                [Some(HeapItem::Sequence(a)), Some(HeapItem::Sequence(b))] => {
-                    a.shape == b.shape && first_difference(a, b).is_none()
-                }
-                _ => false,
-            },
+            (DataType::VarSequence(a), DataType::VarSequence(b)) => {
+                let sides = [self, other].map(|side| Some(Self { bytes: side.values.content(side.bytes)?, ..side }));
+                let [Some(ours), Some(theirs)] = sides else { return false };
+                let count = ours.bytes.len() / a.size().max(1);
+                theirs.bytes.len() == count * b.size()
+                    && (0..count).all(|n| ours.part(a, n * a.size()).equals(theirs.part(b, n * b.size())))
+            }
             // The rest of its bytes are padding.
             (DataType::LongDouble, _) => self.bytes[..10] == other.bytes[..10],
             (DataType::Bool, _) | (_, DataType::Bool) => self.bytes == other.bytes,

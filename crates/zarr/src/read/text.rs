@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::{FutureExt, join, try_join_all};
 use hyperslab_core::codec::Chain;
 use hyperslab_core::model::{
-    Buffer, Conversion, DataType, HeapItem, Piece, Selection, Source, Tiling, Values, byte_len, c_strides,
+    Buffer, Conversion, DataType, HeapPage, Piece, Selection, Source, Tiling, Values, byte_len, c_strides,
     for_each_combination,
 };
 use hyperslab_core::storage::Object;
@@ -48,12 +48,12 @@ pub(super) fn pieces(shape: &[u64], selection: &Selection) -> Result<Vec<Piece>>
 pub(super) async fn resolve(array: &ZarrArray, mut slots: Buffer, shape: Vec<u64>) -> Result<Values> {
     let chunk = &array.storage()?.layout.chunk;
     let wanted = runs_of(slots.as_chunks().0, array.shape(), chunk);
-    let (heap, unchanged) =
-        join(read_chunks(array, &wanted, slots.len() / size_of::<u64>()), array.check_unchanged()).await;
-    let heap = unchanged.and(heap)?;
-    let filled = wanted.iter().flat_map(|(_, runs)| runs).flat_map(|run| run.first_slot..run.first_slot + run.len);
-    let numbers = slots.as_chunks_mut().0;
-    filled.zip(0_u64..).for_each(|(slot, item)| numbers[slot] = item.to_ne_bytes());
+    let (heap, unchanged) = join(read_chunks(array, &wanted), array.check_unchanged()).await;
+    let (heap, numbers) = (unchanged.and(heap)?, slots.as_chunks_mut().0);
+    for (page, (_, runs)) in wanted.iter().enumerate() {
+        let filled = runs.iter().flat_map(|run| run.first_slot..run.first_slot + run.len);
+        filled.enumerate().for_each(|(item, slot)| numbers[slot] = HeapPage::slot(page, item));
+    }
     Ok(Values { dtype: DataType::VarText, shape, bytes: slots, heap })
 }
 
@@ -75,10 +75,10 @@ fn runs_of(numbers: &[[u8; 8]], shape: &[u64], chunk: &Arranged) -> Vec<Wanted> 
     wanted.into_iter().collect()
 }
 
-/// The `count` texts of all runs, in their order.
-async fn read_chunks(array: &ZarrArray, wanted: &[Wanted], count: usize) -> Result<Vec<HeapItem>> {
+/// A page for each chunk, with the texts of its runs in their order.
+async fn read_chunks(array: &ZarrArray, wanted: &[Wanted]) -> Result<Vec<HeapPage>> {
     let (grid, mut heap) =
-        (Tiling::new(array.shape(), &array.storage()?.layout.chunk.shape), Vec::with_capacity(count));
+        (Tiling::new(array.shape(), &array.storage()?.layout.chunk.shape), Vec::with_capacity(wanted.len()));
     let fetch = async |(cell, _): &Wanted| {
         let Some((file, range)) = array.find(&grid.selection(*cell)).await?.pop().and_then(|found| found.stored) else {
             return Ok::<_, Error>(None);
@@ -89,23 +89,23 @@ async fn read_chunks(array: &ZarrArray, wanted: &[Wanted], count: usize) -> Resu
         let stored = try_join_all(some.iter().map(|chunk| fetch(chunk).boxed()).collect::<Vec<_>>()).await?;
         let tasks: Vec<_> = some.iter().zip(stored).collect();
         let texts = array.context().map_parallel(&tasks, |((_, runs), stored)| pick(array, runs, stored.as_ref()))?;
-        texts.into_iter().for_each(|texts| heap.extend(texts));
+        heap.extend(texts);
     }
     Ok(heap)
 }
 
-fn pick(array: &ZarrArray, runs: &[Run], stored: Option<&(Bytes, Object)>) -> Result<Vec<HeapItem>> {
+fn pick(array: &ZarrArray, runs: &[Run], stored: Option<&(Bytes, Object)>) -> Result<HeapPage> {
     let storage = array.storage()?;
     let step = storage.layout.chunk.strides(1).pop().unwrap_or(1) as usize;
     let positions = runs.iter().flat_map(|run| (0..run.len).map(move |n| run.position as usize + n * step));
     let Some((stored, file)) = stored else {
-        return Ok(positions.map(|_| HeapItem::Text(storage.fill.to_vec())).collect());
+        return HeapPage::of(positions.map(|_| &storage.fill[..]));
     };
     let decoded = decode(&storage.layout.codecs, stored.clone()).at(file)?;
     file.context().stats().bytes_decoded.add(decoded.len() as u64);
     let texts = split(&decoded).filter(|texts| texts.len() as u64 == storage.layout.chunk.count());
     let texts = texts.ok_or_else(|| Error::corrupt("the vlen-utf8 data is damaged").at(file))?;
-    Ok(positions.map(|position| HeapItem::Text(texts[position].to_vec())).collect())
+    HeapPage::of(positions.map(|position| texts[position]))
 }
 
 /// No metadata gives the decoded length, so each codec gets more room until it has enough. Room that is not written
