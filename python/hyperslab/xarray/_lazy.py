@@ -14,6 +14,7 @@ from .. import _native
 from .._array import Array
 from .._errors import Error
 from .._settings import configure
+from ._guard import Claim
 
 
 class ReadAhead:
@@ -79,8 +80,8 @@ class ReadAhead:
 class LazyArray(BackendArray):
     """An `Array` behind xarray's indexing."""
 
-    def __init__(self, array: Array, read_ahead: ReadAhead) -> None:
-        self._array, self._read_ahead = array, read_ahead
+    def __init__(self, array: Array, read_ahead: ReadAhead, claim: Claim | None) -> None:
+        self._array, self._read_ahead, self._claim = array, read_ahead, claim
         self.shape = array.shape or ()
         self.dtype = array.dtype
         if self.dtype.metadata == {"vlen": str}:

@@ -13,6 +13,7 @@ from .._array import Array
 from .._attributes import Empty
 from .._errors import DataWarning, Error
 from .._group import Group
+from ._guard import Claim
 from ._lazy import LazyArray, ReadAhead
 
 # Without one of these, the decoded values would be wrong.
@@ -29,12 +30,20 @@ class StoredVariable:
     def shape(self) -> tuple[int, ...]:
         return self.array.shape or ()
 
-    def lazy(self, read_ahead: ReadAhead) -> xr.Variable:
-        data, chunks, attrs = LazyArray(self.array, read_ahead), self.array.chunks, dict(self.attrs)
+    @property
+    def is_text(self) -> bool:
+        """Whether it is text of variable length."""
+        return self.array.dtype.metadata == {"vlen": str}
+
+    def lazy(self, read_ahead: ReadAhead, claim: Claim | None) -> xr.Variable:
+        data, chunks, attrs = LazyArray(self.array, read_ahead, claim), self.array.chunks, dict(self.attrs)
         encoding = {"dtype": data.dtype, "source": self.array.source, "original_shape": self.shape}
         encoding |= {"contiguous": chunks is None, "chunksizes": chunks}
         if chunks is not None:
             encoding["preferred_chunks"] = dict(zip(self.dims, chunks, strict=True))
+        if self.is_text:
+            # As with the netcdf4 engine, xarray then reads it at once, to give it a type that Dask can size.
+            encoding["dtype"] = str
         if data.dtype.metadata and "enum" in data.dtype.metadata:
             name = self.array.name.rpartition("/")[2]
             encoding["dtype"] = np.dtype(data.dtype.str, metadata={**data.dtype.metadata, "enum_name": f"{name}_t"})

@@ -1,0 +1,83 @@
+"""Keeps xarray from saving a lazy dataset over a file that it has yet to read.
+
+xarray empties its target before it asks for any value, and tells no engine. A file lock is no help, because libhdf5
+truncates first and locks afterwards; it spares only the files that its own copy has open. So the functions through
+which xarray writes are wrapped, from when the first local file is opened.
+"""
+
+import functools
+import inspect
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from xarray.backends import writers
+
+from .._errors import AccessError
+
+# Each takes the data and then its target, and these are the modes that remove what is there.
+_WRITERS = {"to_netcdf": ("w", "a"), "_datatree_to_netcdf": ("w", "a"), "to_zarr": ("w",), "_datatree_to_zarr": ("w",)}
+
+_lock = threading.Lock()
+_claims: weakref.WeakSet["Claim"] = weakref.WeakSet()
+
+
+class Claim:
+    """Protects a file, or the folder of a Zarr group, for as long as a lazy variable holds it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with _lock:
+            _claims.add(self)
+            _wrap_writers()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Claim, (self.path,)
+
+
+@functools.cache
+def _wrap_writers() -> None:
+    for name, modes in _WRITERS.items():
+        if write := getattr(writers, name, None):
+            setattr(writers, name, _guarded(write, modes))
+
+
+def _guarded(write: Callable[..., Any], modes: tuple[str, ...]) -> Callable[..., Any]:
+    signature = inspect.signature(write)
+
+    @functools.wraps(write)
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        call = signature.bind(*arguments, **keywords)
+        call.apply_defaults()
+        data, target, *_ = call.arguments.values()
+        # zarr's own stores for a folder have it as their `root`.
+        target = target if isinstance(target, str | os.PathLike) else getattr(target, "root", None)
+        if isinstance(target, str | os.PathLike) and call.arguments.get("mode") in modes and _is_lazy(data):
+            path = os.path.expanduser(os.fspath(target).removeprefix("file://"))
+            group = call.arguments.get("group") if os.path.isdir(path) else None
+            _refuse_if_claimed(os.path.join(path, group.strip("/")) if group else path)
+        return write(*arguments, **keywords)
+
+    return guarded
+
+
+def _is_lazy(data: Any) -> bool:
+    nodes = data.subtree if hasattr(type(data), "subtree") else [data]
+    return not all(variable._in_memory for node in nodes for variable in node.variables.values())
+
+
+def _refuse_if_claimed(target: str) -> None:
+    with _lock:
+        paths = {claim.path for claim in _claims}
+    for path in map(Path, paths):
+        for place in (path, *path.resolve().parents):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if place.samefile(target):
+                    raise AccessError(
+                        f"{target}: a lazy dataset still reads from it, and writing would destroy its values; "
+                        "call load() before saving, or save under another name"
+                    )
