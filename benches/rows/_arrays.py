@@ -1,0 +1,103 @@
+"""What the rows of access patterns and interfaces share: inputs with one array "a", its readers, and floors."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from limits import CORES, on_cores
+
+from rows import Input
+
+FILE = "data.h5"
+GZIP = {"compression": "gzip", "shuffle": True}
+
+
+def field(random: np.random.Generator, *shape: int) -> np.ndarray:
+    """Measurements with two decimals: a smooth signal along the last axis, and noise."""
+    signal = 280 + 20 * np.sin(np.arange(shape[-1], dtype="f4") / 300)
+    return np.round(signal + random.standard_normal(shape, "f4") / 4, 2)
+
+
+def one_array(name: str, rows: int, *others: int, **storage: Any) -> Input:
+    """`chunks="one"` makes a single chunk at any scale."""
+
+    def write(folder: Path, scale: float, random: np.random.Generator) -> None:
+        import h5py
+
+        values = field(random, round(rows * scale), *others)
+        with h5py.File(folder / FILE, "w") as file:
+            file.create_dataset("a", data=values, **{k: values.shape if v == "one" else v for k, v in storage.items()})
+
+    return Input(name, write)
+
+
+PLAIN = one_array("plain-table", 8_000, 4_000)
+MAP = one_array("gzip-map", 3_000, 4_000, chunks=(200, 250), **GZIP)
+SERIES = one_array("gzip-series", 10_000_000, chunks=(50_000,), **GZIP)
+
+
+def ours(folder: Path) -> Any:
+    import hyperslab
+
+    return hyperslab.open(folder / FILE)["a"]
+
+
+def h5py_array(folder: Path, **settings: int) -> Any:
+    import h5py
+
+    return h5py.File(folder / FILE, **settings)["a"]
+
+
+def h5py_cached(folder: Path) -> Any:
+    return h5py_array(folder, rdcc_nbytes=128 << 20, rdcc_nslots=100_003)
+
+
+def hidefix_all(folder: Path) -> np.ndarray:
+    import hidefix
+
+    return hidefix.Index(str(folder / FILE)).dataset("a")[()]
+
+
+def median_seconds(work: Callable[[], object], before: Callable[[], object] = lambda: None, turns: int = 5) -> float:
+    def once() -> float:
+        before()
+        start = time.perf_counter()
+        _result = work()
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(turns))
+
+
+def read_file(path: Path, cores: int = CORES) -> np.ndarray:
+    """Has the system copy a file into new memory."""
+    memory = np.empty(path.stat().st_size, "u1")
+    share = -(-len(memory) // cores)
+    with path.open("rb") as file, ThreadPoolExecutor(cores) as pool:
+        list(pool.map(lambda at: os.preadv(file.fileno(), [memory[at : at + share]], at), range(0, len(memory), share)))
+    return memory
+
+
+def inflate_seconds(folder: Path, cores: int = CORES) -> float:
+    """libdeflate on every chunk of "a", with the input in memory."""
+    import deflate
+
+    array, places = h5py_array(folder), []
+    array.id.chunk_iter(lambda chunk: places.append(chunk.chunk_offset))
+    chunks = [array.id.read_direct_chunk(place)[1] for place in places]
+    size = int(np.prod(array.chunks)) * array.dtype.itemsize
+    return on_cores(lambda chunk: deflate.zlib_decompress(chunk, size), chunks, min(cores, len(chunks)))
+
+
+def forget(folder: Path) -> None:
+    """Drops the folder's files from the page cache."""
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
