@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._errors import ArgumentError
-from ._notebook import array_html
 from ._quantities import Time, to_nanoseconds
 from ._reducible import Reducible
 
-# Iterating reads about this many bytes at a time.
-_ITERATION_BYTES = 32 << 20
+# Going through an array reads about this many bytes at a time.
+_SLAB_BYTES = 32 << 20
 _MAY_NAME_FIELDS = (str, list)
 
 
@@ -86,10 +86,19 @@ class Array(Reducible):
     def _read_fields(self, names: list[str]) -> NDArray[Any]:
         if len(set(names)) < len(names):
             raise ArgumentError(f"{self._place}: a field is named twice in {names}")
-        columns = _native.read_many([(self._handle.field(name), ...) for name in names])
+        columns = [(self._handle.field(name), ...) for name in names]
         records = np.empty(self.shape or (), [(name, self.dtype[name]) for name in names])
-        for name, column in zip(names, columns, strict=True):
-            records[name] = column
+        if (
+            self.shape
+            and len(names) > 1
+            and all(self.dtype[name].base.kind in "biufc" for name in self.dtype.names or ())
+        ):
+            # Each field on its own might decode every chunk again. Whole records of numbers cost no more than one.
+            for rows in self._slabs(len(self)):
+                records[rows] = self[rows][names]
+        else:
+            for name, column in zip(names, _native.read_many(columns), strict=True):
+                records[name] = column
         return records
 
     def between(
@@ -129,12 +138,18 @@ class Array(Reducible):
         return True
 
     def __iter__(self) -> Iterator[Any]:
-        rows = len(self)
-        step = max(_ITERATION_BYTES * rows // max(self.nbytes, 1), 1)
-        for start in range(0, rows, step):
-            yield from self[start : start + step]
+        return chain.from_iterable(map(self._handle.read, self._slabs(len(self))))
+
+    def _slabs(self, rows: int) -> Iterator[slice]:
+        start = 0
+        while start < rows:
+            end = self._handle.slab_end(start, _SLAB_BYTES)
+            yield slice(start, end)
+            start = end
 
     def _repr_html_(self) -> str:
+        from ._notebook import array_html
+
         return array_html(self)
 
     def __repr__(self) -> str:

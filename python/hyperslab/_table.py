@@ -17,6 +17,8 @@ from ._storage import StorageOptions
 
 # Each table holds its filter columns whole, so only a few are read at once: enough to hide a server's round trips.
 _AT_ONCE = 16
+# Each already decodes on all cores. A second fills the pauses between the first one's steps.
+_AT_ONCE_ON_DISK = 2
 
 
 def table(
@@ -55,12 +57,15 @@ def table(
         return part | {name: np.full(len(part[names[0]]), text, object) for name, text in labels.items()}
 
     roots = side_by_side(lambda source: open(source, storage_options=storage_options), sources, _AT_ONCE)
-    parts = side_by_side(lambda place: read(*place), [(root, path) for root in roots for path in paths], _AT_ONCE)
+    at_once = _AT_ONCE if any(root._handle.is_remote for root in roots) else _AT_ONCE_ON_DISK
+    parts = side_by_side(lambda place: read(*place), [(root, path) for root in roots for path in paths], at_once)
     return {name: _join(name, [part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def _join(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:
     parts = [part for part in parts if len(part)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
     kinds = sorted({f"{part.dtype}{list(part.shape[1:]) or ''}" for part in parts})
     try:
         joined = np.concatenate(parts)

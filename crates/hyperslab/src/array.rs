@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use hyperslab_core::engine::{self, Request};
-use hyperslab_core::model::{ArrayNode, Attributes, DataType, Selection, Values};
+use hyperslab_core::engine::Request;
+use hyperslab_core::model::{ArrayNode, Attributes, DataType, Selection, Values, byte_len};
 use hyperslab_core::storage::Location;
 use hyperslab_core::{Context, Error, ErrorKind, Result};
 
@@ -94,37 +94,30 @@ impl Array {
 
     /// Reads the stored values that a NumPy index selects. An empty index selects all.
     pub fn read(&self, index: &[Index]) -> Result<Values> {
-        Ok(Self::read_many(&[(self, index)])?.remove(0))
+        Ok(crate::reading::read_many(&[(self, index)])?.remove(0))
     }
 
     /// Reads from many arrays in one plan, so that their requests overlap and their chunks share the threads.
     pub fn read_many(parts: &[(&Self, &[Index])]) -> Result<Vec<Values>> {
-        let Some((first, _)) = parts.first() else { return Ok(Vec::new()) };
-        let (mut views, mut selections, mut shapes) = (Vec::new(), Vec::new(), Vec::with_capacity(parts.len()));
-        for (array, index) in parts {
-            let (picks, shape) = resolve(array.extent()?, index).map_err(|error| array.blame(error))?;
-            // Most indices keep the axes in their order, and the engine takes those without a view between.
-            let (view, selection) = match picks.into_selection(array.extent()?.len()) {
-                Ok(selection) => (None, selection),
-                Err(picks) => {
-                    let view = View::new(array.node.clone(), picks);
-                    let all = Selection::all(view.info().shape.as_deref().unwrap_or_default());
-                    (Some(view), all)
-                }
-            };
-            views.push(view);
-            selections.push(selection);
-            shapes.push(shape);
+        crate::reading::read_many(parts)
+    }
+
+    /// Where a slab of about `bytes` ends that starts at row `start` of the first axis.
+    ///
+    /// A slab that cuts through chunks has them decoded again for the next. So it grows to hold a whole layer of them,
+    /// if that takes at most half of the memory budget or is a single chunk.
+    pub fn slab_end(&self, start: u64, bytes: u64) -> Result<u64> {
+        let Some((&rows, inner)) = self.extent()?.split_first() else { return Ok(0) };
+        let row_len = byte_len(inner, self.dtype()?.size()).map_err(|error| self.blame(error))?.max(1);
+        let end_within = |bytes: u64| start.saturating_add((bytes / row_len).max(1)).min(rows);
+        if end_within(bytes) == rows {
+            return Ok(rows);
         }
-        let requests = parts.iter().zip(&views).zip(selections).map(|(((whole, _), view), selection)| {
-            let array = view.as_ref().map_or(&*whole.node, |view| view as &dyn ArrayNode);
-            Request { array, selection, path: whole.place() }
-        });
-        let requests: Vec<_> = requests.collect();
-        let one_source = parts.iter().all(|(array, _)| Arc::ptr_eq(&array.origin, &first.origin));
-        let blame = |error: Error| if one_source { error.at(first.location()) } else { error };
-        let values = engine::read(first.context(), &requests).map_err(blame)?;
-        Ok(values.into_iter().zip(shapes).map(|(values, shape)| Values { shape, ..values }).collect())
+        let seams = self.node.seams(0);
+        let n = seams.count_below(end_within(bytes) + 1).saturating_sub(1).max(seams.count_below(start + 1));
+        let end = if n < seams.len() { seams.get(n) } else { rows };
+        let is_one_chunk = || (1..=inner.len()).all(|axis| self.node.seams(axis).is_empty());
+        Ok(if is_one_chunk() { end } else { end.min(end_within(bytes.max(self.context().memory() / 2))) })
     }
 
     /// The shape, for work that needs elements.
@@ -150,7 +143,7 @@ impl Array {
         self.context().wait(future).map_err(|error| self.blame(error))
     }
 
-    fn place(&self) -> &str {
+    pub(crate) fn place(&self) -> &str {
         if &*self.path == "/" { "" } else { &self.path }
     }
 }

@@ -69,7 +69,7 @@ impl Index {
     }
 
     /// How many of the array's axes it stands for.
-    fn axes_used(&self) -> usize {
+    pub(crate) fn axes_used(&self) -> usize {
         match self {
             Self::At(_) | Self::Slice { .. } | Self::List { .. } => 1,
             Self::Ellipsis | Self::NewAxis => 0,
@@ -133,10 +133,11 @@ pub(crate) fn resolve(shape: &[u64], index: &[Index]) -> Result<(Picks, Vec<u64>
         return Err(bad("an index can have only one ellipsis"));
     }
     let (mut picks, mut lists, mut axis) = (Picks::default(), Vec::new(), 0);
+    let has_lists = index.iter().any(|part| matches!(part, Index::List { .. } | Index::Mask { .. }));
     // Where each list, mask and integer stands in the index, and how many result axes come before it.
     let mut places = Vec::new();
     for (place, part) in index.iter().chain((ellipses == 0).then_some(&Index::Ellipsis)).enumerate() {
-        if matches!(part, Index::At(_) | Index::List { .. } | Index::Mask { .. }) {
+        if has_lists && matches!(part, Index::At(_) | Index::List { .. } | Index::Mask { .. }) {
             places.push((place, picks.axes.len()));
         }
         match part {
@@ -160,7 +161,7 @@ pub(crate) fn resolve(shape: &[u64], index: &[Index]) -> Result<(Picks, Vec<u64>
     }
 
     let mut result_shape: Vec<u64> = picks.axes.iter().map(ViewAxis::len).collect();
-    if let (false, Some(&(first, before)), Some((last, _))) = (lists.is_empty(), places.first(), places.last()) {
+    if let (Some(&(first, before)), Some((last, _))) = (places.first(), places.last()) {
         // NumPy puts the points where the lists stand if those stand together, and else first.
         let at = if last - first + 1 == places.len() { before } else { 0 };
         let Points { shape: points_shape, mut coordinates } = broadcast(lists)?;

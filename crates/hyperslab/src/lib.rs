@@ -13,6 +13,7 @@
 
 mod array;
 mod between;
+mod dense;
 mod field;
 mod frames;
 mod group;
@@ -22,6 +23,7 @@ mod netcdf;
 mod open;
 mod output;
 mod physical;
+mod reading;
 mod rechunk;
 mod reduce;
 mod shares;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use hyperslab_core::model::{Element, Number, Values, shape_text};
 use hyperslab_core::{Error, Result, with_element};
 
+use crate::dense::Points;
 use crate::times::NAT;
 use crate::{Array, Group, Index};
 
@@ -132,31 +133,47 @@ impl Group {
         if let Some(array) = filtering.iter().find(|array| array.shape().is_some_and(|shape| shape.len() != 1)) {
             return Err(array.blame(Error::invalid("a filter needs an array of one dimension")));
         }
-        let read = |arrays: &[Array], index: &[Index], marker: &dyn Fn(&Array) -> Option<i64>| {
-            let parts: Vec<_> = arrays.iter().map(|array| (array, index)).collect();
+        let read = |arrays: &[&Array], index: &[Index], marker: &dyn Fn(&Array) -> Option<i64>| {
+            let parts: Vec<_> = arrays.iter().map(|array| (*array, index)).collect();
             if decoding == Decoding::Stored { Array::read_many(&parts) } else { Array::read_marking(&parts, marker) }
         };
-        let read_wanted = |index: &[Index]| match decoding {
-            Decoding::Times => {
-                let columns = read(wanted, index, &|array| array.time_units().is_some().then_some(NAT))?;
-                wanted.iter().zip(columns).map(|(array, values)| array.as_times(values)).collect()
+        let (mut index, mut known) = (Vec::new(), Vec::from_iter(wanted.iter().map(|_| None)));
+        if !filters.is_empty() {
+            let values = read(&Vec::from_iter(filtering), &[], &|_| Some(NAT))?;
+            let mut kept = vec![true; rows as usize];
+            for ((filter, values), array) in filters.iter().zip(&values).zip(filtering) {
+                filter.apply(values, &mut kept).map_err(|error| array.blame(error))?;
             }
-            _ => read(wanted, index, &|_| None),
-        };
-        if filters.is_empty() {
-            return read_wanted(&[]);
+            let points = Points::of_mask(&[rows], &kept);
+            for (array, known) in wanted.iter().zip(&mut known) {
+                // Missing 64-bit integers were marked for the filter's sake.
+                let same = filtering.iter().zip(&values).find(|(other, values)| {
+                    other.path() == array.path() && !matches!(values.dtype.number(), Some(Number::I64 | Number::U64))
+                });
+                *known = same.map(|(_, values)| kept_rows(array, values, &points)).transpose()?;
+            }
+            index.push(as_index(kept, &points));
         }
-        let values = read(filtering, &[], &|_| Some(NAT))?;
-        let mut kept = vec![true; rows as usize];
-        for ((filter, values), array) in filters.iter().zip(values).zip(filtering) {
-            filter.apply(&values, &mut kept).map_err(|error| array.blame(error))?;
-        }
-        // Along a track the matches are one stretch, which needs no list.
-        let (first, last) = (kept.iter().position(|kept| *kept), kept.iter().rposition(|kept| *kept));
-        let stretch = first.unwrap_or(0)..last.map_or(0, |last| last + 1);
-        let is_stretch = !kept[stretch.clone()].contains(&false);
-        read_wanted(&[if is_stretch { Index::from(stretch.start as i64..stretch.end as i64) } else { kept.into() }])
+        let is_time = |array: &Array| decoding == Decoding::Times && array.time_units().is_some();
+        let unknown = wanted.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(array, _)| array);
+        let mut others = read(&Vec::from_iter(unknown), &index, &|array| is_time(array).then_some(NAT))?.into_iter();
+        let columns = wanted.iter().zip(known.into_iter().filter_map(|known| known.or_else(|| others.next())));
+        columns.map(|(array, values)| if is_time(array) { array.as_times(values) } else { Ok(values) }).collect()
     }
+}
+
+fn kept_rows(array: &Array, column: &Values, points: &Points) -> Result<Values> {
+    let (mut kept, size) = (Values::zeroed(column.dtype.clone(), points.shape.clone())?, column.dtype.size());
+    let Range { start, end } = points.bounds[0];
+    let within = &column.bytes[start as usize * size..end as usize * size];
+    points.copy(array.context(), (within, 0), size, &mut kept.bytes).map(|_| kept)
+}
+
+/// Along a track the matches are one stretch, which needs no mask.
+fn as_index(kept: Vec<bool>, points: &Points) -> Index {
+    let first = (points.bounds[0].start as usize..kept.len()).find(|row| kept[*row]).unwrap_or(0);
+    let stretch = first..first + points.count() as usize;
+    if kept[stretch.clone()].contains(&false) { kept.into() } else { (stretch.start as i64..stretch.end as i64).into() }
 }
 
 fn common_length(arrays: &[Array]) -> Result<u64> {

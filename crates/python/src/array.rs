@@ -62,6 +62,10 @@ impl Array {
         call(py, || self.0.blocks(bytes))
     }
 
+    fn slab_end(&self, py: Python<'_>, start: u64, bytes: u64) -> PyResult<u64> {
+        self.0.slab_end(start, bytes).or_raise(py)
+    }
+
     fn open_references(&self, py: Python<'_>) -> PyResult<()> {
         call(py, || self.0.open_references())
     }

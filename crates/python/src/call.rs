@@ -23,6 +23,10 @@ impl Monitor for Signals {
         RAISED.set(raised);
         interrupted
     }
+
+    fn wants_times(&self) -> bool {
+        false
+    }
 }
 
 /// The context for sources that are opened now.

@@ -1,10 +1,11 @@
 //! What stands between brackets in Python, as [`Index`] values.
 
+use ::numpy::PyReadonlyArray1;
 use hyperslab::{Error, ErrorKind, Index};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyEllipsis, PyList, PySlice, PyTuple};
+use pyo3::types::{PyBool, PyEllipsis, PyList, PySlice, PyTuple};
 
 use crate::call::exception;
 use crate::numpy::module;
@@ -37,18 +38,20 @@ fn to_part(part: &Bound<'_, PyAny>) -> PyResult<Index> {
     }
     let array = module(py)?.call_method1("asarray", (part,)).map_err(|_| refuse(part))?;
     let shape: Vec<u64> = array.getattr("shape")?.extract()?;
-    let bytes = |code: &str| {
-        let bytes = array.call_method1("astype", (code,))?.call_method0("tobytes")?;
-        PyResult::Ok(bytes.cast_into::<PyBytes>()?)
-    };
+    let flat = |code: &str| module(py)?.call_method1("require", (array.call_method0("ravel")?, code, ["C", "A"]));
     match array.getattr("dtype")?.getattr("kind")?.extract()? {
-        'b' => Ok(Index::Mask { shape, chosen: bytes("?")?.as_bytes().iter().map(|byte| *byte != 0).collect() }),
+        'b' => {
+            // NumPy lets a boolean be any byte, and Rust does not.
+            let bytes: PyReadonlyArray1<'_, u8> = flat("?")?.call_method1("view", ("u1",))?.extract()?;
+            Ok(Index::Mask { shape, chosen: bytes.as_slice()?.iter().map(|byte| *byte != 0).collect() })
+        }
         // An empty list has no integer type, and is an index all the same.
         kind if matches!(kind, 'i' | 'u') || (part.is_instance_of::<PyList>() && shape.contains(&0)) => {
-            // An unsigned position that is too large for `i64` must not count from the end.
-            let position = |word: &[u8; 8]| Some(i64::from_ne_bytes(*word)).filter(|at| kind != 'u' || *at >= 0);
-            let positions =
-                bytes("i8")?.as_bytes().as_chunks().0.iter().map(|w| position(w).unwrap_or(i64::MAX)).collect();
+            let mut positions = flat("i8")?.extract::<PyReadonlyArray1<'_, i64>>()?.as_slice()?.to_vec();
+            if kind == 'u' {
+                // An unsigned position that is too large for `i64` must not count from the end.
+                positions.iter_mut().filter(|at| **at < 0).for_each(|at| *at = i64::MAX);
+            }
             Ok(Index::List { shape, positions })
         }
         _ => Err(refuse(part)),

@@ -72,7 +72,8 @@ impl Context {
 
     /// The same context, reporting to `monitor` and counting from zero.
     pub fn with_monitor(self, monitor: Arc<dyn Monitor>) -> Self {
-        self.changed(|settings| (settings.monitor, settings.stats) = (Some(monitor), Arc::default()))
+        let stats = Arc::new(Stats::new(monitor.wants_times()));
+        self.changed(|settings| (settings.monitor, settings.stats) = (Some(monitor), stats))
     }
 
     /// The same context, noting the files that it opens in `versions` for as long as that lives.

@@ -1,7 +1,7 @@
 //! How a front end watches a call: progress, counters, and a way to stop it.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::Context;
@@ -12,6 +12,11 @@ pub trait Monitor: Send + Sync {
     /// Asked on the calling thread, a few times a second. `true` ends the call with an error.
     fn interrupted(&self) -> bool {
         false
+    }
+
+    /// Whether the times in [`Stats`] are kept. Reading the clock takes a tenth of a small call.
+    fn wants_times(&self) -> bool {
+        true
     }
 
     /// A local file of `len` bytes is about to be opened. An error refuses it.
@@ -48,26 +53,42 @@ impl Context {
     }
 }
 
+/// Threads that add to one cache line wait for each other, so each takes one of this many.
+const STRIPES: usize = 8;
+
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct Stripe(AtomicU64);
+
 /// A sum that threads add to.
 #[derive(Debug, Default)]
-pub struct Counter(AtomicU64);
+pub struct Counter {
+    stripes: [Stripe; STRIPES],
+    is_untimed: bool,
+}
 
 impl Counter {
     /// Adds to the sum.
     pub fn add(&self, amount: u64) {
-        self.0.fetch_add(amount, Relaxed);
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local! {
+            static OWN: usize = THREADS.fetch_add(1, Relaxed) % STRIPES;
+        }
+        self.stripes[OWN.with(|own| *own)].0.fetch_add(amount, Relaxed);
     }
 
     /// The sum.
     pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.stripes.iter().map(|stripe| stripe.0.load(Relaxed)).fold(0, u64::wrapping_add)
     }
 
     /// Runs `work` and adds the nanoseconds that it took.
     pub fn time<T>(&self, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
+        let start = (!self.is_untimed).then(Instant::now);
         let result = work();
-        self.add(start.elapsed().as_nanos() as u64);
+        if let Some(start) = start {
+            self.add(start.elapsed().as_nanos() as u64);
+        }
         result
     }
 }
@@ -89,4 +110,12 @@ pub struct Stats {
     pub decode_time: Counter,
     /// Copying, reducing or encoding what was decoded.
     pub deliver_time: Counter,
+}
+
+impl Stats {
+    pub(super) fn new(is_timed: bool) -> Self {
+        let [plan_time, fetch_time, decode_time, deliver_time] =
+            std::array::from_fn(|_| Counter { is_untimed: !is_timed, ..Counter::default() });
+        Self { plan_time, fetch_time, decode_time, deliver_time, ..Self::default() }
+    }
 }

@@ -62,6 +62,19 @@ impl Block<'_> {
                 runs.for_each(|from, to| output(to, $len).copy_from_slice(&bytes[from..from + $len]))
             };
         }
+        // Single elements, as a step along the last axis gives them. Byte `k` of each comes from `planes[k]`.
+        macro_rules! gather_each {
+            ($size:literal) => {{
+                let (apart, shift) = if self.shuffled { (bytes.len() / $size, usize::ilog2($size)) } else { (1, 0) };
+                let mut planes: [&[u8]; $size] =
+                    std::array::from_fn(|k| &bytes[k * apart..][..bytes.len() - ($size - 1) * apart]);
+                if matches!(self.conversion, Conversion::Swap(_)) {
+                    planes.reverse();
+                }
+                runs.for_each(|from, to| output(to, $size).copy_from_slice(&planes.map(|plane| plane[from >> shift])))
+            }};
+        }
+        let is_single = runs.len == 1 && !matches!(self.conversion, Conversion::Swap(word) if *word != size);
         let mut result = Ok(());
         match (self.conversion, self.shuffled, len) {
             (Conversion::Custom(convert), ..) => runs.for_each(|from, to| {
@@ -73,6 +86,9 @@ impl Block<'_> {
             (Conversion::None, false, 2) => copy_each!(2),
             (Conversion::None, false, 4) => copy_each!(4),
             (Conversion::None, false, 8) => copy_each!(8),
+            (.., 2) if is_single => gather_each!(2),
+            (.., 4) if is_single => gather_each!(4),
+            (.., 8) if is_single => gather_each!(8),
             (conversion, shuffled, _) => runs.for_each(|from, to| {
                 let output = output(to, len);
                 if shuffled {
@@ -131,8 +147,17 @@ impl<'a> Runs<'a> {
                 from = from.wrapping_add(axis.from.get(*n));
                 to += axis.to.get(*n) * stride;
             }
-            for n in 0..inner.to.len() {
-                copy(from.wrapping_add(inner.from.get(n)) as usize, (to + inner.to.get(n) * inner_stride) as usize);
+            if let (Some(from_step), Some(to_step)) = (inner.from.step(), inner.to.step()) {
+                (from, to) = (from.wrapping_add(inner.from.first()), to + inner.to.first() * inner_stride);
+                for _ in 0..inner.to.len() {
+                    copy(from as usize, to as usize);
+                    from = from.wrapping_add_signed(from_step);
+                    to = to.wrapping_add_signed(to_step.wrapping_mul(inner_stride as i64));
+                }
+            } else {
+                for n in 0..inner.to.len() {
+                    copy(from.wrapping_add(inner.from.get(n)) as usize, (to + inner.to.get(n) * inner_stride) as usize);
+                }
             }
             let Some(moving) = (0..outer.len()).rfind(|k| counters[*k] + 1 < outer[*k].0.to.len()) else { return };
             counters[moving] += 1;

@@ -40,16 +40,21 @@ impl<'a> Destination<'a> {
 
     /// A huge page usually takes 0.1 ms, where its 512 small ones take 0.6 ms in one call and 0.8 ms by faults. But it
     /// takes 4 ms when memory must be compacted first, or when a virtual machine has given its free ones back to the
-    /// host. So each is timed, and after a slow one the process does without them for a while.
+    /// host. So each is timed, and once they have lost more than they gained, the process does without them for a while.
     #[cfg(target_os = "linux")]
     fn populate(&self, range: Range<usize>) {
         use std::sync::LazyLock;
         use std::sync::atomic::AtomicU64;
         use std::time::Instant;
 
-        const SLOW_MICROS: u64 = 1500;
+        const SMALL_MICROS: u64 = 800;
+        /// Any longer, and the thread was not running.
+        const SLOWEST_MICROS: u64 = 4000;
+        static MOST_LOST_MICROS: LazyLock<u64> =
+            LazyLock::new(|| std::env::var("HS_LOST").map_or(20_000, |v| v.parse().unwrap()));
         const PAUSE_MICROS: u64 = 200_000;
         static BEGINNING: LazyLock<Instant> = LazyLock::new(Instant::now);
+        static LOST: AtomicU64 = AtomicU64::new(0);
         static SMALL_UNTIL: AtomicU64 = AtomicU64::new(0);
 
         let now = || BEGINNING.elapsed().as_micros() as u64;
@@ -57,12 +62,16 @@ impl<'a> Destination<'a> {
         // leaves the pages to be faulted in as they are written.
         let advise = |advice| unsafe { libc::madvise(self.start.add(range.start).cast(), range.len(), advice) };
         let began = now();
-        let is_huge = began >= SMALL_UNTIL.load(Relaxed);
-        if !is_huge {
+        if began < SMALL_UNTIL.load(Relaxed) {
             advise(libc::MADV_NOHUGEPAGE);
+            advise(libc::MADV_POPULATE_WRITE);
+            return;
         }
         advise(libc::MADV_POPULATE_WRITE);
-        if is_huge && now() - began > SLOW_MICROS {
+        let lost = (LOST.load(Relaxed) + (now() - began).min(SLOWEST_MICROS)).saturating_sub(SMALL_MICROS);
+        LOST.store(lost, Relaxed);
+        if lost > *MOST_LOST_MICROS {
+            LOST.store(0, Relaxed);
             SMALL_UNTIL.store(now() + PAUSE_MICROS, Relaxed);
         }
     }

@@ -4,16 +4,20 @@ use std::cell::Cell;
 
 use bytes::Bytes;
 
-use super::plan::{DISK, Item, Keep, Task};
-use super::split::{self, Limits};
-use super::{Block, Consumer, Target};
+use super::item::Item;
+use super::plan::{Batch, Keep, Task};
+use super::split::{self, DISK, Limits};
+use super::{Block, Consumer, Request};
 use crate::context::{Cached, Key, Progress};
 use crate::model::{Buffer, Conversion, Encoded, Piece, Source};
 use crate::storage::{Fetch, Object};
-use crate::{Context, Error, Result, ResultExt, codec};
+use crate::{Context, Result, ResultExt, codec};
 
 /// A thread keeps scratch space up to this size between calls, so that small reads allocate nothing.
 const KEPT_SCRATCH: usize = 8 << 20;
+/// Looking for an interruption takes as long as copying a tiny block, so it is done once for this many.
+const TINY_BLOCKS: u32 = 32;
+const TINY_BLOCK: u64 = 4 << 10;
 
 #[derive(Default)]
 struct Scratch {
@@ -35,9 +39,11 @@ pub(super) struct Executor<'a, C> {
 /// The way to the consumer.
 struct Outlet<'a, C> {
     context: &'a Context,
-    targets: &'a [Target<'a>],
+    requests: &'a [Request<'a>],
     consumer: &'a C,
     progress: &'a Progress,
+    /// How many were delivered since the last look for an interruption.
+    tiny_blocks: Cell<u32>,
 }
 
 /// Decoded bytes, which begin at byte `start` of a piece's source.
@@ -51,21 +57,33 @@ struct Window<'a> {
 impl<'a, C: Consumer> Executor<'a, C> {
     pub(super) fn new(
         context: &'a Context,
-        targets: &'a [Target],
+        requests: &'a [Request<'a>],
         consumer: &'a C,
         progress: &'a Progress,
         keep: Keep,
     ) -> Self {
-        Self { outlet: Outlet { context, targets, consumer, progress }, keep, scratch: SCRATCH.take() }
+        Self {
+            outlet: Outlet { context, requests, consumer, progress, tiny_blocks: Cell::new(0) },
+            keep,
+            scratch: SCRATCH.take(),
+        }
     }
 
-    /// `fetch` is the request for a load's range, if it lies on a server.
-    pub(super) fn execute(&mut self, task: &Task, fetch: Option<Fetch>, batch: &mut C::Batch) -> Result<()> {
-        let Outlet { context, targets, .. } = self.outlet;
-        let path = |item: &Item| targets[item.request].path;
+    /// `fetches` has the request for each task that loads from a server.
+    pub(super) fn run(&mut self, batch: &Batch, fetches: Vec<Option<Fetch>>) -> Result<C::Batch> {
+        let (mut gathered, mut fetches) = (self.outlet.consumer.begin()?, fetches.into_iter());
+        for task in &batch.tasks {
+            self.execute(task, fetches.next().flatten(), &mut gathered)?;
+        }
+        Ok(gathered)
+    }
+
+    fn execute(&mut self, task: &Task, fetch: Option<Fetch>, batch: &mut C::Batch) -> Result<()> {
+        let Outlet { context, requests, .. } = self.outlet;
+        let path = |item: &Item| requests[item.request].path;
         match task {
             Task::Alone(item) => match &item.piece.source {
-                Source::Memory(bytes) => self.outlet.deliver(item.request, &item.piece, Window::of(bytes, 0), batch),
+                Source::Memory(bytes) => self.outlet.deliver(item, &item.piece, Window::of(bytes, 0), batch),
                 Source::Plain(object) => self.sweep(item, object, batch),
                 Source::Encoded(chunk) => self.stream(item, chunk, batch),
             }
@@ -82,14 +100,14 @@ impl<'a, C: Consumer> Executor<'a, C> {
                     object.check_unchanged()?;
                     stored
                 };
-                for sharing in items.chunk_by(same_chunk) {
+                for sharing in items.chunk_by(Item::shares_chunk_with) {
                     let item = &sharing[0];
                     if let Source::Encoded(chunk) = &item.piece.source {
                         let within =
                             (chunk.range.start - range.start) as usize..(chunk.range.end - range.start) as usize;
                         self.decode(sharing, chunk, &stored[within], batch)
                     } else {
-                        self.outlet.deliver(item.request, &item.piece, Window::of(stored, range.start), batch)
+                        self.outlet.deliver(item, &item.piece, Window::of(stored, range.start), batch)
                     }
                     .at(path(item))?;
                 }
@@ -112,15 +130,14 @@ impl<'a, C: Consumer> Executor<'a, C> {
                 .map_err(|e| chunk.blame(e))
         };
         let can_fuse = |width| {
-            let fits =
-                |item: &Item| outlet.item_size(item.request) == width && item.piece.offset.is_multiple_of(width as u64);
+            let fits = |item: &Item| item.item_size == width && item.piece.offset.is_multiple_of(width as u64);
             items.iter().all(|item| fits(item) && !matches!(item.piece.conversion, Conversion::Custom(_)))
         };
         let shuffled = !keep && chunk.codecs.last().and_then(|codec| codec.shuffle_width()).is_some_and(can_fuse);
         if let [item] = items
             && !shuffled
-            && item.piece.span(outlet.item_size(item.request)) == (0..chunk.decoded_len)
-            && outlet.deliver_directly(item.request, &item.piece, &mut |output| run(chunk.codecs.len(), output))?
+            && item.span == (0..chunk.decoded_len)
+            && outlet.deliver_directly(item, &item.piece, &mut |output| run(chunk.codecs.len(), output))?
         {
             return Ok(());
         }
@@ -128,7 +145,7 @@ impl<'a, C: Consumer> Executor<'a, C> {
         let bytes = if keep { &mut kept } else { decoded.scratch(chunk.decoded_len).map_err(|e| chunk.blame(e))? };
         run(chunk.codecs.len() - usize::from(shuffled), bytes)?;
         for item in items {
-            outlet.deliver(item.request, &item.piece, Window { bytes, start: 0, shuffled }, batch)?;
+            outlet.deliver(item, &item.piece, Window { bytes, start: 0, shuffled }, batch)?;
         }
         if keep {
             outlet.context.cache().insert(key(chunk), Cached::Decoded(Bytes::from_owner(kept)), chunk.decoded_len);
@@ -137,7 +154,7 @@ impl<'a, C: Consumer> Executor<'a, C> {
     }
 
     fn is_worth_keeping(&self, item: &Item) -> bool {
-        let Some(chunk) = item.partial_chunk(self.outlet.targets).filter(|_| self.keep != Keep::Never) else {
+        let Some(chunk) = item.partial_chunk().filter(|_| self.keep != Keep::Never) else {
             return false;
         };
         let mut cache = self.outlet.context.cache();
@@ -171,20 +188,20 @@ impl<'a, C: Consumer> Executor<'a, C> {
     /// Delivers a piece from a source that `read_at` reads by offset.
     fn in_parts(
         &mut self,
-        &Item { request, ref piece }: &Item,
+        item: &Item,
         limits: Limits,
         batch: &mut C::Batch,
         read_at: &mut dyn FnMut(u64, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let (outlet, item_size) = (&self.outlet, self.outlet.item_size(request));
-        split::by_span(piece, item_size, limits, &mut |part| {
-            let span = part.span(item_size);
-            if outlet.deliver_directly(request, part, &mut |output| read_at(span.start, output))? {
+        let outlet = &self.outlet;
+        split::by_span(&item.piece, item.item_size, limits, &mut |part| {
+            let span = part.span(item.item_size);
+            if outlet.deliver_directly(item, part, &mut |output| read_at(span.start, output))? {
                 return Ok(());
             }
             let bytes = self.scratch.stored.scratch(span.end - span.start)?;
             read_at(span.start, bytes)?;
-            outlet.deliver(request, part, Window::of(bytes, span.start), batch)
+            outlet.deliver(item, part, Window::of(bytes, span.start), batch)
         })
     }
 }
@@ -199,36 +216,40 @@ impl<C> Drop for Executor<'_, C> {
 }
 
 impl<C: Consumer> Outlet<'_, C> {
-    fn item_size(&self, request: usize) -> usize {
-        self.targets[request].item_size
-    }
-
-    fn deliver(&self, request: usize, piece: &Piece, window: Window<'_>, batch: &mut C::Batch) -> Result<()> {
-        let item_size = self.item_size(request);
-        split::by_count(piece, self.consumer.block_len() / item_size.max(1) as u64, &mut |part| {
-            self.context.check_interrupt()?;
+    /// `piece` is the item's own, or part of it.
+    fn deliver(&self, item: &Item, piece: &Piece, window: Window<'_>, batch: &mut C::Batch) -> Result<()> {
+        split::by_count(piece, self.consumer.block_len() / item.item_size.max(1) as u64, &mut |part| {
             let block = Block {
-                request,
+                request: item.request,
                 bytes: window.bytes,
                 offset: part.offset.wrapping_sub(window.start),
                 axes: &part.axes,
                 conversion: &part.conversion,
-                item_size,
+                item_size: item.item_size,
                 shuffled: window.shuffled,
             };
             self.context.stats().deliver_time.time(|| self.consumer.take(batch, &block))?;
-            self.progress.advance(part.count() * item_size as u64);
-            Ok::<_, Error>(())
+            self.advance(item, part)
         })
     }
 
-    fn deliver_directly(&self, request: usize, piece: &Piece, fill: &mut super::Fill<'_>) -> Result<bool> {
-        self.context.check_interrupt()?;
-        let taken = self.consumer.take_directly(request, piece, fill)?;
+    fn deliver_directly(&self, item: &Item, piece: &Piece, fill: &mut super::Fill<'_>) -> Result<bool> {
+        let taken = self.consumer.take_directly(item.request, piece, fill)?;
         if taken {
-            self.progress.advance(piece.count() * self.item_size(request) as u64);
+            self.advance(item, piece)?;
         }
         Ok(taken)
+    }
+
+    fn advance(&self, item: &Item, delivered: &Piece) -> Result<()> {
+        let len = delivered.count() * item.item_size as u64;
+        self.progress.advance(len);
+        self.tiny_blocks.set(self.tiny_blocks.get() + 1);
+        if len < TINY_BLOCK && item.chunk().is_none() && self.tiny_blocks.get() < TINY_BLOCKS {
+            return Ok(());
+        }
+        self.tiny_blocks.set(0);
+        self.context.check_interrupt()
     }
 }
 
@@ -240,9 +261,4 @@ impl<'a> Window<'a> {
 
 fn key(chunk: &Encoded) -> Key {
     Key::Chunk(chunk.object.id(), chunk.range.start)
-}
-
-fn same_chunk(a: &Item, b: &Item) -> bool {
-    matches!((&a.piece.source, &b.piece.source),
-        (Source::Encoded(a), Source::Encoded(b)) if a.range == b.range && a.decoded_len == b.decoded_len)
 }

@@ -38,14 +38,13 @@ fn ascending(positions: &Indices) -> (Indices, Order) {
         _ if positions.is_ascending() => (positions.clone(), Order::Same),
         Some(step @ ..0) => (Indices::even(positions.last(), -step, len), Order::Reversed { len }),
         _ => {
-            let mut places: Vec<u64> = (0..len).collect();
-            places.sort_by_key(|place| positions.get(*place));
-            let position = |n: usize| positions.get(places[n]);
+            let mut pairs: Vec<(u64, u64)> = positions.iter().zip(0..).collect();
+            pairs.sort_unstable_by_key(|pair| pair.0);
             let mut starts: Vec<usize> =
-                (0..places.len()).filter(|n| *n == 0 || position(n - 1) != position(*n)).collect();
-            let distinct = starts.iter().map(|n| position(*n)).collect();
-            starts.push(places.len());
-            (distinct, Order::Scattered { starts, places })
+                (0..pairs.len()).filter(|n| *n == 0 || pairs[n - 1].0 != pairs[*n].0).collect();
+            let distinct = starts.iter().map(|n| pairs[*n].0).collect();
+            starts.push(pairs.len());
+            (distinct, Order::Scattered { starts, places: pairs.into_iter().map(|pair| pair.1).collect() })
         }
     }
 }

@@ -4,6 +4,7 @@ mod block;
 mod destination;
 mod execute;
 mod gather;
+mod item;
 mod plan;
 mod read;
 mod schedule;
@@ -16,14 +17,14 @@ pub use block::Block;
 pub use gather::pieces_in_any_order;
 pub use read::read;
 
-use plan::Item;
+use item::Item;
 use waves::Part;
 
 use crate::model::{ArrayNode, Indices, Piece, Selection, byte_len};
 use crate::{Context, Error, Result, ResultExt};
 
 /// The most bytes in a block, unless the consumer asks for another size.
-pub const BLOCK_LEN: u64 = plan::DISK.len;
+pub const BLOCK_LEN: u64 = split::DISK.len;
 
 /// One array's part in a run.
 #[derive(Clone)]
@@ -80,23 +81,16 @@ pub trait Consumer: Sync {
 /// Writes all the bytes of a piece's span.
 pub type Fill<'a> = dyn FnMut(&mut [u8]) -> Result<()> + 'a;
 
-/// A request with its pieces found.
-struct Target<'a> {
-    path: &'a str,
-    item_size: usize,
-}
-
 /// Gives `consumer` every selected element of every request, from one plan. `stage` labels the progress.
 pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &C) -> Result<()> {
-    let target = |request: &Request<'_>| item_size(request.array).at(request.path);
-    let targets = requests.iter().map(|request| Ok(Target { path: request.path, item_size: target(request)? }));
-    let targets = targets.collect::<Result<Vec<_>>>()?;
-    let len = |(request, target): (&Request<'_>, &Target<'_>)| {
-        request.selection.axes.iter().map(Indices::len).fold(target.item_size as u64, u64::saturating_mul)
-    };
-    let progress = context.progress(stage, requests.iter().zip(&targets).map(len).fold(0, u64::saturating_add));
-    waves::for_each(requests, &mut |parts| {
-        let plan = context.stats().plan_time.time(|| {
+    let total = requests.iter().try_fold(0, |total: u64, Request { array, selection, path }| {
+        let len = selection.axes.iter().map(Indices::len).fold(item_size(*array).at(path)? as u64, u64::saturating_mul);
+        Ok::<_, Error>(total.saturating_add(len))
+    })?;
+    let progress = context.progress(stage, total);
+    let may_overlap = !C::IN_ORDER && consumer.batch_memory() == 0;
+    waves::for_each(context, requests, may_overlap, &|parts| {
+        let (plan, is_on_disk) = context.stats().plan_time.time(|| {
             let items = match parts {
                 [only] => context.wait(find_items(requests, only))?,
                 _ => context
@@ -105,12 +99,13 @@ pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>]
                     .flatten()
                     .collect(),
             };
-            plan::plan(context, &targets, items, consumer.min_batch_len(), C::IN_ORDER)
+            let is_on_disk = items.iter().find_map(Item::object).is_some_and(|object| object.link().is_none());
+            plan::plan(context, items, consumer.min_batch_len(), C::IN_ORDER).map(|plan| (plan, is_on_disk))
         })?;
         if let Some(versions) = context.versions() {
             context.wait(versions.confirm())?;
         }
-        schedule::run(context, &progress, &targets, plan, consumer)
+        schedule::run(context, &progress, requests, plan, consumer).map(|()| is_on_disk)
     })
 }
 
@@ -128,11 +123,17 @@ async fn find_items(requests: &[Request<'_>], part: &Part) -> Result<Vec<Item>> 
         let whole = Indices::range(within.clone());
         pieces.iter_mut().for_each(|piece| piece.axes[k].to = whole.take(&piece.axes[k].to));
     }
-    Ok(pieces.into_iter().map(|piece| Item { request: part.request, piece }).collect())
+    let size = item_size(*array)?;
+    let items: Vec<Item> = pieces.into_iter().map(|piece| Item::new(part.request, piece, size)).collect();
+    items.iter().try_for_each(Item::check).at(path)?;
+    Ok(items)
 }
 
 async fn find_pieces(array: &dyn ArrayNode, selection: &Selection) -> Result<Vec<Piece>> {
-    let expected = byte_len(&selection.shape(), 1)?;
+    let expected = match selection.axes.iter().map(Indices::len).fold(1, u64::saturating_mul) {
+        count if i64::try_from(count).is_ok() => count,
+        _ => byte_len(&selection.shape(), 1)?,
+    };
     let pieces = pieces_in_any_order(array, selection).await?;
     // A hole would read as zeros, so a format's mistake here must not pass.
     let found = pieces.iter().fold(0, |sum: u64, piece| sum.saturating_add(piece.count()));

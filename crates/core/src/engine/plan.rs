@@ -3,32 +3,20 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Target;
-use super::split::{self, Limits};
+use super::item::Item;
+use super::split::{self, DISK, Limits};
 use crate::context::{Cached, Key};
-use crate::model::{Encoded, Piece, Source};
-use crate::storage::{Link, Object, RangeReader};
-use crate::{Context, Error, Result, ResultExt};
+use crate::model::Source;
+use crate::storage::{Link, Object};
+use crate::{Context, Result};
 
-/// A read of this length is still in a core's own cache when it is used. A gap is worth about one system call.
-pub(super) const DISK: Limits = Limits { len: 272 << 10, gap: 8 << 10 };
-/// Longer chunks are streamed, if their codec can.
-const STREAM_FROM: u64 = 16 << 20;
-/// What a streaming decoder may hold: zstd's window is up to 8 MiB at the usual levels.
-const STREAM_MEMORY: u64 = 10 << 20;
-/// Work is counted in bytes copied. Decoding a byte takes about this many times as long.
-const DECODE_WORK: u64 = 8;
-/// The work of a piece beside its bytes.
-const PIECE_WORK: u64 = 2 << 10;
 /// Enough batches to keep many cores busy to the end, between these sizes.
 const BATCHES: u64 = 256;
 const BATCH_WORK: Range<u64> = 256 << 10..8 << 20;
-
-/// A piece, and the number of the request that it serves.
-pub(super) struct Item {
-    pub request: usize,
-    pub piece: Piece,
-}
+/// Plain bytes that go into a result are shared out in fewer and longer stretches. Each thread then has huge pages to
+/// itself, and the system sees a sequence to read ahead of.
+const STRETCHES: u64 = 16;
+const LONGEST_STRETCH: u64 = 8 << 20;
 
 pub(super) enum Task {
     /// One range that is read whole, and the pieces in it.
@@ -63,20 +51,10 @@ pub(super) enum Keep {
     AtOnce,
 }
 
-pub(super) fn plan(
-    context: &Context,
-    targets: &[Target],
-    mut items: Vec<Item>,
-    min_batch: u64,
-    repeatable: bool,
-) -> Result<Plan> {
-    let (mut work, mut partial_bytes) = (0_u64, 0_u64);
-    for item in &items {
-        item.check(targets).at(targets[item.request].path)?;
-        work = work.saturating_add(item.work(targets));
-        partial_bytes = partial_bytes.saturating_add(item.partial_chunk(targets).map_or(0, |chunk| chunk.decoded_len));
-    }
-    let keep = match partial_bytes {
+/// The items must have passed [`Item::check`].
+pub(super) fn plan(context: &Context, mut items: Vec<Item>, min_batch: u64, repeatable: bool) -> Result<Plan> {
+    let (work, len) = (sum(&items, Item::work), sum(&items, |item| item.len).saturating_add(1));
+    let keep = match sum(&items, |item| item.partial_chunk().map_or(0, |chunk| chunk.decoded_len)) {
         // What the cache holds changes the order of the work.
         bytes if bytes == 0 || repeatable || bytes > context.cache_capacity() / 2 => Keep::Never,
         _ if items.len() <= 2 => Keep::AtOnce,
@@ -85,34 +63,68 @@ pub(super) fn plan(
     if keep != Keep::Never {
         use_cached_chunks(context, &mut items);
     }
-    let len = items.iter().fold(1, |sum: u64, item| sum.saturating_add(item.len(targets)));
     let least_work = min_batch.saturating_mul((work / len).max(1));
     let batch_work = (work / BATCHES).clamp(BATCH_WORK.start, BATCH_WORK.end).max(least_work);
+    let stretch = batch_work.max(if repeatable { 0 } else { (work / STRETCHES).min(LONGEST_STRETCH) });
+    let remote_bytes = sum(&items, |item| item.object().and_then(Object::link).map_or(0, |_| item.needed()));
+    let limits = |object: &Object| object.link().map_or(DISK, |link| server_limits(context, link, remote_bytes));
 
-    // Objects are taken in the order in which they first appear, so that the plan is the same in every run.
-    let (mut tasks, mut by_object, mut numbers) = (Vec::new(), Vec::<(Object, Vec<Item>)>::new(), HashMap::new());
+    let (mut tasks, mut stored) = (Vec::new(), Vec::new());
     for item in items {
-        if let Some((object, _)) = item.stored(targets) {
-            let number = *numbers.entry(object.id()).or_insert(by_object.len());
-            if number == by_object.len() {
-                by_object.push((object.clone(), Vec::with_capacity(1)));
+        let first_cut = match &item.piece.source {
+            Source::Memory(_) => {
+                cut_in_memory(item, batch_work, &mut tasks)?;
+                continue;
             }
-            by_object[number].1.push(item);
-        } else {
-            let most = (batch_work / targets[item.request].item_size.max(1) as u64).max(item.piece.count() / BATCHES);
-            split::by_count(&item.piece, most, &mut |part| {
-                tasks.push(Task::Alone(item.with(part)));
+            Source::Encoded(_) => None,
+            // A disk piece is cut here only to share it out. Its thread cuts it again, so the plan stays small.
+            Source::Plain(object) if object.link().is_none() => {
+                Some(Limits { len: stretch.saturating_mul((item.span_len() / item.work()).max(1)), gap: u64::MAX })
+            }
+            Source::Plain(object) => Some(limits(object)),
+        };
+        match first_cut.filter(|cut| item.span_len() > cut.len.min(cut.gap)) {
+            Some(cut) => split::by_span(&item.piece, item.item_size, cut, &mut |part| {
+                stored.push(item.with(part));
                 Ok(())
-            })?;
+            })?,
+            None => stored.push(item),
         }
     }
-    let remote_bytes = by_object.iter().filter(|(object, _)| object.link().is_some()).flat_map(|(_, items)| items);
-    let remote_bytes = remote_bytes.map(|item| item.needed(targets)).fold(0, u64::saturating_add);
-    for (object, items) in by_object {
-        let limits = object.link().map_or(DISK, |link| server_limits(context, link, remote_bytes));
-        add_tasks(&mut tasks, &object, items, targets, limits, batch_work)?;
+    sort_as_stored(&mut stored);
+    for item in stored {
+        add_task(&mut tasks, item, &limits, batch_work);
     }
-    Ok(Plan { batches: into_batches(tasks, targets, batch_work), keep })
+    Ok(Plan { batches: into_batches(tasks, batch_work), keep })
+}
+
+fn sum(items: &[Item], amount: impl Fn(&Item) -> u64) -> u64 {
+    items.iter().map(amount).fold(0, u64::saturating_add)
+}
+
+fn cut_in_memory(item: Item, batch_work: u64, tasks: &mut Vec<Task>) -> Result<()> {
+    if item.len <= batch_work {
+        tasks.push(Task::Alone(item));
+        return Ok(());
+    }
+    let most = (batch_work / item.item_size as u64).max(item.piece.count() / BATCHES);
+    split::by_count(&item.piece, most, &mut |part| {
+        tasks.push(Task::Alone(item.with(part)));
+        Ok(())
+    })
+}
+
+/// Objects keep the order in which they first appear, so that the plan is the same in every run.
+fn sort_as_stored(items: &mut [Item]) {
+    let id = |item: &Item| item.object().map(Object::id);
+    if items.is_sorted_by(|a, b| id(a) == id(b) && a.stored().start <= b.stored().start) {
+        return;
+    }
+    let mut first_places = HashMap::new();
+    for (place, item) in items.iter().enumerate() {
+        first_places.entry(id(item)).or_insert(place);
+    }
+    items.sort_by_cached_key(|item| (first_places[&id(item)], item.stored().start));
 }
 
 /// Requests run side by side, so they are made as many as there are connections, and only then longer. A gap is
@@ -135,62 +147,29 @@ fn use_cached_chunks(context: &Context, items: &mut [Item]) {
     }
 }
 
-/// Turns the items of one object into tasks.
-fn add_tasks(
-    tasks: &mut Vec<Task>,
-    object: &Object,
-    items: Vec<Item>,
-    targets: &[Target],
-    limits: Limits,
-    batch_work: u64,
-) -> Result<()> {
-    let on_disk = object.link().is_none();
-    // A disk piece is cut here only to share it out. Its thread cuts it again, so the plan stays small.
-    let first_cut = if on_disk { Limits { len: batch_work, gap: u64::MAX } } else { limits };
-    let range_of = |item: &Item| item.stored(targets).map_or(0..0, |(_, range)| range);
-    let mut parts = Vec::with_capacity(items.len());
-    for item in items {
-        let span = item.span(targets);
-        if matches!(item.piece.source, Source::Plain(_)) && span.end - span.start > first_cut.len.min(first_cut.gap) {
-            split::by_span(&item.piece, targets[item.request].item_size, first_cut, &mut |part| {
-                parts.push(item.with(part));
-                Ok(())
-            })?;
-        } else {
-            parts.push(item);
+/// Adds an item to the last task if it lies near that one's range, and else makes it a task.
+fn add_task(tasks: &mut Vec<Task>, item: Item, limits: &impl Fn(&Object) -> Limits, batch_work: u64) {
+    let Some(own) = item.object() else { return };
+    let (next, limits, on_disk) = (item.stored(), limits(own), own.link().is_none());
+    match tasks.last_mut() {
+        _ if item.is_streamed || (on_disk && item.chunk().is_none() && item.span_len() > 4 * limits.gap) => {
+            tasks.push(Task::Alone(item));
         }
-    }
-    parts.sort_by_cached_key(|item| range_of(item).start);
-
-    let first_task = tasks.len();
-    for item in parts {
-        let next = range_of(&item);
-        let alone = match &item.piece.source {
-            Source::Encoded(chunk) => is_streamed(chunk),
-            _ => on_disk && next.end - next.start > 4 * limits.gap,
-        };
-        match tasks[first_task..].last_mut() {
-            _ if alone => tasks.push(Task::Alone(item)),
-            Some(Task::Load { range, items, .. })
-                if next.end <= range.end
+        Some(Task::Load { object, range, items })
+            if object.id() == own.id()
+                && (next.end <= range.end
                     || (next.start <= range.end + limits.gap
                         && next.end - range.start <= limits.len
-                        && (!on_disk || item.work(targets) * (items.len() as u64) < batch_work)) =>
-            {
-                range.end = range.end.max(next.end);
-                items.push(item);
-            }
-            _ => tasks.push(Task::Load { object: object.clone(), range: next, items: vec![item] }),
+                        && (!on_disk || item.work().saturating_mul(items.len() as u64) < batch_work))) =>
+        {
+            range.end = range.end.max(next.end);
+            items.push(item);
         }
+        _ => tasks.push(Task::Load { object: own.clone(), range: next, items: vec![item] }),
     }
-    Ok(())
 }
 
-fn is_streamed(chunk: &Encoded) -> bool {
-    chunk.decoded_len > STREAM_FROM && chunk.can_stream()
-}
-
-fn into_batches(tasks: Vec<Task>, targets: &[Target], batch_work: u64) -> Vec<Batch> {
+fn into_batches(tasks: Vec<Task>, batch_work: u64) -> Vec<Batch> {
     let mut batches: Vec<Batch> = Vec::new();
     for task in tasks {
         if batches
@@ -207,95 +186,17 @@ fn into_batches(tasks: Vec<Task>, targets: &[Target], batch_work: u64) -> Vec<Ba
             Task::Alone(_) => {}
         }
         batch.scratch = batch.scratch.max(scratch);
-        batch.work = task.items().iter().fold(batch.work, |sum, item| sum.saturating_add(item.work(targets)));
+        batch.work = batch.work.saturating_add(sum(task.items(), Item::work));
         batch.tasks.push(task);
     }
     batches
 }
 
 impl Task {
-    pub(super) fn items(&self) -> &[Item] {
+    fn items(&self) -> &[Item] {
         match self {
             Self::Load { items, .. } => items,
             Self::Alone(item) => std::slice::from_ref(item),
         }
-    }
-}
-
-impl Item {
-    fn with(&self, piece: &Piece) -> Self {
-        Self { request: self.request, piece: piece.clone() }
-    }
-
-    /// The bytes of its elements, once converted.
-    pub(super) fn len(&self, targets: &[Target]) -> u64 {
-        self.piece.count().saturating_mul(targets[self.request].item_size as u64)
-    }
-
-    fn span(&self, targets: &[Target]) -> Range<u64> {
-        self.piece.span(targets[self.request].item_size)
-    }
-
-    /// The object and the range in it that must be read.
-    fn stored(&self, targets: &[Target]) -> Option<(&Object, Range<u64>)> {
-        match &self.piece.source {
-            Source::Plain(object) => Some((object, self.span(targets))),
-            Source::Encoded(chunk) => Some((&chunk.object, chunk.range.clone())),
-            Source::Memory(_) => None,
-        }
-    }
-
-    /// The stored bytes that it cannot do without.
-    fn needed(&self, targets: &[Target]) -> u64 {
-        match &self.piece.source {
-            Source::Encoded(chunk) => chunk.range.end - chunk.range.start,
-            _ => self.len(targets),
-        }
-    }
-
-    /// Its chunk, if a later read may well want the rest of it.
-    pub(super) fn partial_chunk(&self, targets: &[Target]) -> Option<&Encoded> {
-        match &self.piece.source {
-            Source::Encoded(chunk) if self.len(targets) < chunk.decoded_len && !is_streamed(chunk) => Some(chunk),
-            _ => None,
-        }
-    }
-
-    fn work(&self, targets: &[Target]) -> u64 {
-        let bytes = match &self.piece.source {
-            Source::Encoded(chunk) => chunk.decoded_len.saturating_mul(DECODE_WORK),
-            Source::Plain(_) => {
-                let span = self.span(targets);
-                (span.end - span.start)
-                    .min(self.piece.count().saturating_mul(DISK.gap))
-                    .min(self.len(targets).saturating_mul(64))
-            }
-            Source::Memory(_) => self.len(targets),
-        };
-        bytes.saturating_add(PIECE_WORK)
-    }
-
-    fn scratch(&self) -> u64 {
-        match &self.piece.source {
-            Source::Encoded(chunk) if is_streamed(chunk) => STREAM_MEMORY + RangeReader::memory(&chunk.object),
-            Source::Encoded(chunk) => chunk.decoded_len.saturating_mul(chunk.codecs.len().min(3) as u64),
-            _ => DISK.len,
-        }
-    }
-
-    /// Offsets come from files, so nothing is read or allocated until they are known to fit.
-    fn check(&self, targets: &[Target]) -> Result<()> {
-        if let Some((object, range)) = self.stored(targets) {
-            object.check_range(&range)?;
-        }
-        let (end, available) = match &self.piece.source {
-            Source::Plain(_) => return Ok(()),
-            Source::Encoded(chunk) => (self.span(targets).end, chunk.decoded_len),
-            Source::Memory(bytes) => (self.span(targets).end, bytes.len() as u64),
-        };
-        if end > available {
-            return Err(Error::corrupt(format_args!("its elements need {end} bytes, but only {available} are stored")));
-        }
-        Ok(())
     }
 }

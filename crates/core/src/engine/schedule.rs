@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::execute::Executor;
 use super::plan::{Batch, Plan, Task};
-use super::{Consumer, Target};
+use super::{Consumer, Request};
 use crate::context::{Progress, Reservation, lock};
 use crate::storage::Fetch;
 use crate::{Context, Result};
@@ -47,10 +47,16 @@ struct Scheduler<'a, C: Consumer> {
 pub(super) fn run<C: Consumer>(
     context: &Context,
     progress: &Progress,
-    targets: &[Target],
+    requests: &[Request<'_>],
     plan: Plan,
     consumer: &C,
 ) -> Result<()> {
+    // A small read from a disk or the cache would spend more on the queue than on its elements.
+    if let [batch @ Batch { fetched: 0, .. }] = &plan.batches[..] {
+        let _memory = context.reserve(batch.scratch.saturating_add(consumer.batch_memory()));
+        let gathered = Executor::new(context, requests, consumer, progress, plan.keep).run(batch, Vec::new())?;
+        return context.stats().deliver_time.time(|| consumer.finish(gathered));
+    }
     let work = plan.batches.iter().fold(0, |sum: u64, batch| sum.saturating_add(batch.work));
     let threads = plan.batches.len().min((work / WORK_PER_THREAD) as usize + 1);
     let queue = Queue {
@@ -63,12 +69,9 @@ pub(super) fn run<C: Consumer>(
     };
     let scheduler = Scheduler { context, consumer, queue: Mutex::new(queue), finished: Condvar::new() };
     context.on_threads(threads, || {
-        let mut executor = Executor::new(context, targets, consumer, progress, plan.keep);
+        let mut executor = Executor::new(context, requests, consumer, progress, plan.keep);
         while let Some((Admitted { number, batch, fetches, fetched_memory }, working_memory)) = scheduler.next()? {
-            let mut gathered = consumer.begin()?;
-            for (task, fetch) in batch.tasks.iter().zip(fetches) {
-                executor.execute(task, fetch, &mut gathered)?;
-            }
+            let gathered = executor.run(&batch, fetches)?;
             drop(fetched_memory);
             scheduler.finish(number, gathered, working_memory)?;
         }

@@ -12,6 +12,9 @@ pub(super) struct Limits {
     pub gap: u64,
 }
 
+/// A read of this length is still in a core's own cache when it is used. A gap is worth about one system call.
+pub(super) const DISK: Limits = Limits { len: 272 << 10, gap: 8 << 10 };
+
 type Visit<'a> = dyn FnMut(&Piece) -> Result<()> + 'a;
 
 fn extent(axis: &Axis) -> u64 {

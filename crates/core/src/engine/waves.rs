@@ -1,14 +1,20 @@
 //! Cuts a very large request into waves that are planned one after another, so that plans do not grow with the data.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::Request;
-use crate::Result;
-use crate::model::{Indices, Selection};
+use crate::context::lock;
+use crate::model::{Indices, Selection, byte_len};
+use crate::{Context, Result};
 
 /// A plan for this many chunks takes about 15 MB, and is long enough that the pause after it does not show.
 const MOST_CHUNKS: u64 = 1 << 15;
 const MOST_ELEMENTS: u64 = 1 << 35;
+/// Finding and planning a chunk of up to this many elements takes about as long as reading it.
+const TINY_CHUNK: u64 = 2048;
+/// A plan for this many chunks stays in a core's own cache.
+const FEW_CHUNKS: u64 = 1024;
 
 /// Part of a request.
 pub(super) struct Part {
@@ -24,33 +30,65 @@ impl Part {
     }
 }
 
+/// Runs one wave, and says whether its pieces lay on a disk.
+type Visit<'a> = dyn Fn(&[Part]) -> Result<bool> + Sync + 'a;
+
 /// Visits the small requests as one wave, and then each large one in as many as it needs.
-pub(super) fn for_each(requests: &[Request<'_>], visit: &mut dyn FnMut(&[Part]) -> Result<()>) -> Result<()> {
-    let cut = |number: &usize| find_cut(&requests[*number].selection, requests[*number].array.info().chunks.as_deref());
-    let (large, small): (Vec<usize>, Vec<usize>) = (0..requests.len()).partition(|number| cut(number).is_some());
-    visit(&small.into_iter().map(|request| Part { request, within: None }).collect::<Vec<_>>())?;
+///
+/// With tiny chunks on a disk, planning is most of the work. So if waves `may_overlap`, each thread takes its own.
+pub(super) fn for_each(
+    context: &Context,
+    requests: &[Request<'_>],
+    may_overlap: bool,
+    visit: &Visit<'_>,
+) -> Result<()> {
+    let chunks = |number: usize| requests[number].array.info().chunks.as_deref();
+    let is_large = |number: &usize| find_cut(&requests[*number].selection, chunks(*number), MOST_CHUNKS).is_some();
+    let whole = |request| Part { request, within: None };
+    if requests.len() == 1 && !is_large(&0) {
+        return visit(&[whole(0)]).map(drop);
+    }
+    let (large, small): (Vec<usize>, Vec<usize>) = (0..requests.len()).partition(is_large);
+    visit(&small.into_iter().map(whole).collect::<Vec<_>>())?;
     for request in large {
-        let Request { array, selection, .. } = &requests[request];
-        let mut waiting = vec![selection.axes.iter().map(|axis| 0..axis.len()).collect::<Vec<_>>()];
-        while let Some(mut first) = waiting.pop() {
-            match find_cut(&Part::narrow(&first, selection), array.info().chunks.as_deref()) {
-                None => visit(&[Part { request, within: Some(first) }])?,
-                Some((axis, len)) => {
-                    let mut second = first.clone();
-                    first[axis].end = first[axis].start + len;
-                    second[axis].start = first[axis].end;
-                    waiting.extend([second, first]);
-                }
+        let selection = &requests[request].selection;
+        let waiting = Mutex::new(vec![selection.axes.iter().map(|axis| 0..axis.len()).collect()]);
+        let next = |most_chunks| {
+            let within = next_wave(&mut lock(&waiting), selection, chunks(request), most_chunks)?;
+            Some([Part { request, within: Some(within) }])
+        };
+        let is_tiny = chunks(request).is_some_and(|lens| byte_len(lens, 1).is_ok_and(|len| len <= TINY_CHUNK));
+        while let Some(wave) = next(MOST_CHUNKS) {
+            if visit(&wave)? && is_tiny && may_overlap {
+                let waves = || std::iter::from_fn(|| next(FEW_CHUNKS));
+                context.on_threads(usize::MAX, || waves().try_for_each(|wave| visit(&wave).map(drop)))?;
             }
         }
     }
     Ok(())
 }
 
+/// Halves the last of the boxes that are `waiting` until it is small enough, and takes it.
+fn next_wave(
+    waiting: &mut Vec<Vec<Range<u64>>>,
+    selection: &Selection,
+    chunks: Option<&[u64]>,
+    most_chunks: u64,
+) -> Option<Vec<Range<u64>>> {
+    let mut first = waiting.pop()?;
+    while let Some((axis, len)) = find_cut(&Part::narrow(&first, selection), chunks, most_chunks) {
+        let mut second = first.clone();
+        first[axis].end = first[axis].start + len;
+        second[axis].start = first[axis].end;
+        waiting.push(second);
+    }
+    Some(first)
+}
+
 /// If the selection is too large: its outermost axis that can be halved between chunks, and the first half's length.
-fn find_cut(selection: &Selection, chunks: Option<&[u64]>) -> Option<(usize, u64)> {
+fn find_cut(selection: &Selection, chunks: Option<&[u64]>, most_chunks: u64) -> Option<(usize, u64)> {
     let elements = selection.axes.iter().map(Indices::len).fold(1, u64::saturating_mul);
-    if elements <= MOST_CHUNKS {
+    if elements <= most_chunks {
         return None;
     }
     let chunk_len = |axis: usize| chunks.map_or(1, |chunks| chunks[axis]);
@@ -60,7 +98,7 @@ fn find_cut(selection: &Selection, chunks: Option<&[u64]>) -> Option<(usize, u64
         _ => 1,
     };
     let count = (0..selection.axes.len()).map(cells).fold(1, u64::saturating_mul);
-    if elements <= MOST_ELEMENTS && (chunks.is_none() || count <= MOST_CHUNKS) {
+    if elements <= MOST_ELEMENTS && (chunks.is_none() || count <= most_chunks) {
         return None;
     }
     let k = (0..selection.axes.len()).find(|k| cells(*k) > 1)?;

@@ -27,6 +27,14 @@ impl<'a> Wanted<'a> {
         self.cells.iter().map(Indices::len).product()
     }
 
+    /// If only one cell is wanted, its number in C order among all those of a dataset of this shape.
+    pub fn number_of_only(&self, shape: &[u64]) -> Option<u64> {
+        let mut axes = self.cells.iter().zip(shape).zip(self.chunk_shape);
+        axes.try_fold(0_u64, |number, ((cells, len), chunk_len)| {
+            number.checked_mul(len.div_ceil(*chunk_len))?.checked_add(cells.first()).filter(|_| cells.len() == 1)
+        })
+    }
+
     /// The ordinal of the cell whose coordinate along each axis `cell` gives, if it is wanted.
     pub fn ordinal(&self, cell: impl Fn(usize) -> u64) -> Option<u64> {
         self.cells.iter().enumerate().try_fold(0, |ordinal, (k, cells)| {

@@ -4,6 +4,9 @@ mod arrays;
 mod grid;
 mod trees;
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use bytes::Bytes;
 use hyperslab_core::Result;
 use hyperslab_core::model::{Conversion, Encoded, Piece, Selection, Source, byte_len, c_strides};
@@ -17,6 +20,8 @@ use crate::message::layout::{Chunking, Index};
 use grid::Wanted;
 
 const WHAT: &str = "chunk index";
+/// How many look-ups of single chunks a dataset remembers.
+const REMEMBERED: usize = 1024;
 
 pub struct Chunks {
     layout: Chunking,
@@ -25,9 +30,14 @@ pub struct Chunks {
     strides: Vec<u64>,
     /// Bytes of a decoded chunk.
     len: u64,
+    is_unfiltered: bool,
+    /// By their number in the grid. Small reads come in long series, and a search would take a third of each.
+    /// It is never waited for, so a lock that `fork` left held does no harm.
+    remembered: Mutex<HashMap<u64, Option<Found>>>,
 }
 
 /// A chunk that was written.
+#[derive(Clone, Copy)]
 struct Found {
     /// Its place among the wanted chunks, in C order.
     ordinal: u64,
@@ -44,7 +54,9 @@ impl Chunks {
         let len = byte_len(&layout.shape, element_len).unwrap_or(u64::MAX);
         limits::check("bytes in one chunk", len, limits::CHUNK_LEN)?;
         let strides = c_strides(&layout.shape, element_len as u64);
-        Ok(Self { layout, dataspace: dataspace.clone(), filters, strides, len })
+        let is_unfiltered = filters.chain(0, len, len).is_ok_and(|codecs| codecs.is_empty());
+        let remembered = Mutex::default();
+        Ok(Self { layout, dataspace: dataspace.clone(), filters, strides, len, is_unfiltered, remembered })
     }
 
     pub fn filters(&self) -> &Pipeline {
@@ -60,14 +72,12 @@ impl Chunks {
         fill: impl Fn() -> Result<Bytes>,
     ) -> Result<Vec<Piece>> {
         let wanted = Wanted::new(selection, &self.layout.shape);
-        let mut found = match self.layout.address {
-            Some(address) => self.find(file, address, &wanted).await?,
-            None => Vec::new(),
+        let number = wanted.number_of_only(self.dataspace.lens());
+        let found = match number.and_then(|number| self.remembered.try_lock().ok()?.get(&number).copied()) {
+            Some(known) => Vec::from_iter(known),
+            // Boxing keeps the future of the usual small read small.
+            None => Box::pin(self.find(file, &wanted, number)).await?,
         };
-        found.sort_unstable_by_key(|chunk| chunk.ordinal);
-        if !found.is_sorted_by(|a, b| a.ordinal < b.ordinal) {
-            return Err(damaged(WHAT, "it lists a chunk twice"));
-        }
         let (mut pieces, mut origin) = (Vec::with_capacity(found.len()), vec![0; self.strides.len()]);
         for chunk in &found {
             wanted.origin(chunk.ordinal, &mut origin);
@@ -90,7 +100,26 @@ impl Chunks {
         Ok(pieces)
     }
 
-    async fn find(&self, file: &File, address: u64, wanted: &Wanted<'_>) -> Result<Vec<Found>> {
+    /// The wanted chunks that were written, in order. `number` is that of the only one that is wanted.
+    async fn find(&self, file: &File, wanted: &Wanted<'_>, number: Option<u64>) -> Result<Vec<Found>> {
+        let Some(address) = self.layout.address else { return Ok(Vec::new()) };
+        let mut found = self.search(file, address, wanted).await?;
+        found.sort_unstable_by_key(|chunk| chunk.ordinal);
+        if !found.is_sorted_by(|a, b| a.ordinal < b.ordinal) {
+            return Err(damaged(WHAT, "it lists a chunk twice"));
+        }
+        if let Some(number) = number
+            && let Ok(mut remembered) = self.remembered.try_lock()
+        {
+            if remembered.len() == REMEMBERED {
+                remembered.clear();
+            }
+            remembered.insert(number, found.first().copied());
+        }
+        Ok(found)
+    }
+
+    async fn search(&self, file: &File, address: u64, wanted: &Wanted<'_>) -> Result<Vec<Found>> {
         let numbered = |slowest| wanted.numbered(&self.dataspace, slowest);
         match self.layout.index {
             Index::BTree1 => trees::search_old(file, address, wanted).await,
@@ -118,8 +147,11 @@ impl Chunks {
         if self.layout.edges_are_plain && ends.any(|(end, len)| end > *len) {
             mask = u32::MAX;
         }
-        let (codecs, range) = (self.filters.chain(mask, stored_len, self.len)?, file.range(chunk.address, stored_len)?);
-        if !codecs.is_empty() {
+        let range = file.range(chunk.address, stored_len)?;
+        if !self.is_unfiltered
+            && let codecs = self.filters.chain(mask, stored_len, self.len)?
+            && !codecs.is_empty()
+        {
             return Ok((
                 Source::Encoded(Encoded { object: file.object.clone(), range, codecs, decoded_len: self.len }),
                 0,

@@ -114,19 +114,21 @@ pub fn save_table(context: &Context, columns: &[(String, Values)], path: &Path) 
 
 /// Reads an array in C order, in parts that fit the budget and follow its chunks.
 fn in_slabs(array: &Array, take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
-    let (shape, size) = (array.extent()?, array.dtype()?.size());
-    // A slab that cuts through chunks decodes them again for the next, so it may grow to hold a whole layer of them.
-    let layer = array.chunks().and_then(|chunks| byte_len(&[chunks.get(..1)?, shape.get(1..)?].concat(), size).ok());
-    let most = layer.unwrap_or(u64::MAX).clamp(array.context().memory() / 16, array.context().memory() / 2);
-    let len = byte_len(shape, size)?;
-    let Some(&rows) = shape.first().filter(|_| len > most) else { return take(array.read(&[])?) };
-    let (row_len, chunk_rows) = (len / rows, array.chunks().map_or(1, |chunks| chunks[0]));
-    if row_len > most && shape.len() > 2 {
+    let (shape, memory) = (array.extent()?, array.context().memory());
+    let Some((&rows, inner)) = shape.split_first().filter(|_| !shape.contains(&0)) else {
+        return take(array.read(&[])?);
+    };
+    if inner.len() > 1 && byte_len(inner, array.dtype()?.size())? > memory / 2 {
         return (0..rows).try_for_each(|row| in_slabs(&array.view(&[Index::At(row as i64)])?, take));
     }
-    let fitting = (most / row_len).max(1);
-    let step = if fitting >= chunk_rows { fitting - fitting % chunk_rows } else { fitting } as i64;
-    (0..rows as i64).step_by(step as usize).try_for_each(|row| take(array.read(&[Index::from(row..row + step)])?))
+    // Each slab from a server costs its round trips.
+    let (bytes, mut start) = (memory / if array.location().local_path().is_some() { 16 } else { 4 }, 0);
+    while start < rows {
+        let end = array.slab_end(start, bytes)?;
+        take(array.read(&[Index::from(start as i64..end as i64)])?)?;
+        start = end;
+    }
+    Ok(())
 }
 
 fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
