@@ -9,12 +9,14 @@ use super::plan::{Batch, Keep, Task};
 use super::split::{self, DISK, Limits};
 use super::{Block, Consumer, Request};
 use crate::context::{Cached, Key, Progress};
-use crate::model::{Buffer, Conversion, Encoded, Piece, Source};
+use crate::model::{Buffer, Conversion, Encoded, HUGE_PAGE, Piece, Source};
 use crate::storage::{Fetch, Object};
 use crate::{Context, Result, ResultExt, codec};
 
 /// A thread keeps scratch space up to this size between calls, so that small reads allocate nothing.
 const KEPT_SCRATCH: usize = 8 << 20;
+/// After this many bytes, it pays to read into a huge page: that is aligned, and never collides with itself in a cache.
+const LONG_SWEEP: u64 = 16 << 20;
 /// Looking for an interruption takes as long as copying a tiny block, so it is done once for this many.
 const TINY_BLOCKS: u32 = 32;
 const TINY_BLOCK: u64 = 4 << 10;
@@ -34,6 +36,8 @@ pub(super) struct Executor<'a, C> {
     outlet: Outlet<'a, C>,
     keep: Keep,
     scratch: Scratch,
+    /// The bytes that have gone through the scratch space in parts.
+    swept: u64,
 }
 
 /// The way to the consumer.
@@ -66,6 +70,7 @@ impl<'a, C: Consumer> Executor<'a, C> {
             outlet: Outlet { context, requests, consumer, progress, tiny_blocks: Cell::new(0) },
             keep,
             scratch: SCRATCH.take(),
+            swept: 0,
         }
     }
 
@@ -199,7 +204,10 @@ impl<'a, C: Consumer> Executor<'a, C> {
             if outlet.deliver_directly(item, part, &mut |output| read_at(span.start, output))? {
                 return Ok(());
             }
-            let bytes = self.scratch.stored.scratch(span.end - span.start)?;
+            let len = span.end - span.start;
+            self.swept += len;
+            let room = if self.swept > LONG_SWEEP { len.max(HUGE_PAGE as u64) } else { len };
+            let bytes = &mut self.scratch.stored.scratch(room)?[..len as usize];
             read_at(span.start, bytes)?;
             outlet.deliver(item, part, Window::of(bytes, span.start), batch)
         })

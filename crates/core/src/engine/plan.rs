@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::item::Item;
 use super::split::{self, DISK, Limits};
 use crate::context::{Cached, Key};
-use crate::model::Source;
+use crate::model::{Piece, Source};
 use crate::storage::{Link, Object};
 use crate::{Context, Result};
 
@@ -193,6 +193,23 @@ fn into_batches(tasks: Vec<Task>, batch_work: u64) -> Vec<Batch> {
 }
 
 impl Task {
+    /// Visits the ranges that it reads, unless they make a long one, within which the system reads ahead by itself.
+    pub(super) fn for_each_short_range(&self, visit: &mut dyn FnMut(&Object, Range<u64>)) {
+        match self {
+            Self::Load { object, range, .. } => visit(object, range.clone()),
+            Self::Alone(Item { piece: piece @ Piece { source: Source::Plain(object), .. }, item_size, .. }) => {
+                let _ = split::by_span(piece, *item_size, Limits { len: u64::MAX >> 1, ..DISK }, &mut |part| {
+                    let span = part.span(*item_size);
+                    if span.end - span.start < 4 * DISK.len {
+                        visit(object, span);
+                    }
+                    Ok(())
+                });
+            }
+            Self::Alone(_) => {}
+        }
+    }
+
     fn items(&self) -> &[Item] {
         match self {
             Self::Load { items, .. } => items,

@@ -1,4 +1,4 @@
-//! Hands a plan's batches to threads, and keeps requests to servers ahead of them as far as the budget allows.
+//! Hands a plan's batches to threads, and keeps requests to servers and disks ahead of them as far as the budget allows.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::iter::Peekable;
@@ -9,7 +9,7 @@ use super::execute::Executor;
 use super::plan::{Batch, Plan, Task};
 use super::{Consumer, Request};
 use crate::context::{Progress, Reservation, lock};
-use crate::storage::Fetch;
+use crate::storage::{Fetch, uncached_reads};
 use crate::{Context, Result};
 
 /// Less work than this does not repay starting a thread.
@@ -17,6 +17,8 @@ const WORK_PER_THREAD: u64 = 1 << 20;
 /// Enough to fill a hundred connections.
 const MOST_BYTES_AHEAD: u64 = 256 << 20;
 const MOST_BATCHES_AHEAD: usize = 512;
+/// A disk is told of this many batches ahead of the threads, which fills its queue.
+const BATCHES_ANNOUNCED: usize = 8;
 
 /// A batch that has its memory, and whose requests are under way.
 struct Admitted {
@@ -30,6 +32,8 @@ struct Queue<T> {
     waiting: Peekable<std::iter::Enumerate<std::vec::IntoIter<Batch>>>,
     ahead: VecDeque<Admitted>,
     bytes_ahead: u64,
+    /// The first batch of which the disk has not been told.
+    unannounced: usize,
     /// Handed to a thread and not yet finished.
     unfinished: usize,
     /// Batches that wait for their turn to be finished, and the number whose turn it is.
@@ -59,10 +63,12 @@ pub(super) fn run<C: Consumer>(
     }
     let work = plan.batches.iter().fold(0, |sum: u64, batch| sum.saturating_add(batch.work));
     let threads = plan.batches.len().min((work / WORK_PER_THREAD) as usize + 1);
+    let is_long = plan.batches.len() > 2;
     let queue = Queue {
         waiting: plan.batches.into_iter().enumerate().peekable(),
         ahead: VecDeque::new(),
         bytes_ahead: 0,
+        unannounced: 0,
         unfinished: 0,
         parked: BTreeMap::new(),
         turn: 0,
@@ -70,7 +76,13 @@ pub(super) fn run<C: Consumer>(
     let scheduler = Scheduler { context, consumer, queue: Mutex::new(queue), finished: Condvar::new() };
     context.on_threads(threads, || {
         let mut executor = Executor::new(context, requests, consumer, progress, plan.keep);
+        let mut uncached = is_long.then(uncached_reads);
         while let Some((Admitted { number, batch, fetches, fetched_memory }, working_memory)) = scheduler.next()? {
+            if let Some(before) = &mut uncached
+                && std::mem::replace(before, uncached_reads()) != *before
+            {
+                scheduler.announce(&batch, number);
+            }
             let gathered = executor.run(&batch, fetches)?;
             drop(fetched_memory);
             scheduler.finish(number, gathered, working_memory)?;
@@ -131,6 +143,21 @@ impl<C: Consumer> Scheduler<'_, C> {
             queue.bytes_ahead += bytes;
             queue.ahead.push_back(Admitted { number, batch, fetches, fetched_memory });
         }
+    }
+
+    /// Tells the disk of the short ranges of a batch and the next few, so that it has many to work on at once.
+    fn announce(&self, batch: &Batch, number: usize) {
+        let mut queue = lock(&self.queue);
+        let numbers = queue.unannounced..queue.unannounced.max(number + 1 + BATCHES_ANNOUNCED);
+        let ahead = queue.ahead.iter().take(BATCHES_ANNOUNCED).map(|next| (next.number, &next.batch));
+        let batches = [(number, batch)].into_iter().chain(ahead).filter(|(number, _)| numbers.contains(number));
+        let mut ranges = Vec::new();
+        for task in batches.flat_map(|(_, batch)| &batch.tasks) {
+            task.for_each_short_range(&mut |object, range| ranges.push((object.clone(), range)));
+        }
+        queue.unannounced = numbers.end;
+        drop(queue);
+        ranges.into_iter().for_each(|(object, range)| object.announce(range));
     }
 
     /// Finishes a batch, or leaves it for the thread that finishes the one before.

@@ -181,6 +181,14 @@ impl Disk for LocalFile {
         self.check(&file)
     }
 
+    #[cfg(target_os = "linux")]
+    fn announce(&self, range: std::ops::Range<u64>) {
+        // Whatever fails here is reported by the read itself.
+        if let (Ok(file), len @ Some(_)) = (self.borrow(), std::num::NonZero::new(range.end - range.start)) {
+            let _ = rustix::fs::fadvise(&*file, range.start, len, rustix::fs::Advice::WillNeed);
+        }
+    }
+
     fn version(&self) -> Option<String> {
         self.version.modified.map(|_| format!("{:?} {:?} {:?}", self.path.file_name(), self.version, self.changed))
     }
@@ -193,6 +201,23 @@ impl Drop for LocalFile {
             file_pool::close(self.key);
         }
     }
+}
+
+/// A count that grows when this thread reads what the system does not have in its cache.
+#[cfg(target_os = "linux")]
+pub(crate) fn uncached_reads() -> u64 {
+    // SAFETY: `rusage` is plain numbers, and the call writes only to it.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+        usage
+    };
+    usage.ru_inblock as u64
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn uncached_reads() -> u64 {
+    0
 }
 
 #[cfg(unix)]

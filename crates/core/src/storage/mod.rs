@@ -12,6 +12,7 @@ mod versions;
 
 pub use contents::Contents;
 pub use file_pool::{close_idle_files, descriptor_share};
+pub(crate) use local::uncached_reads;
 pub use location::{Change, Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};
 pub use reader::RangeReader;

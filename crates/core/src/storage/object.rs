@@ -23,6 +23,9 @@ pub trait Disk: Send + Sync {
     /// Fails if the file is no longer the one that was opened. Called after reads, before their bytes are trusted.
     fn check_unchanged(&self) -> Result<()>;
 
+    /// Has the system start on a range that will soon be read, if it can.
+    fn announce(&self, _range: Range<u64>) {}
+
     /// See [`Object::version`].
     fn version(&self) -> Option<String> {
         None
@@ -225,6 +228,13 @@ impl Object {
             }
             Backend::Server(_) => self.context().wait(self.fetch(range)).map(|bytes| buffer.copy_from_slice(&bytes)),
         })
+    }
+
+    /// See [`Disk::announce`].
+    pub(crate) fn announce(&self, range: Range<u64>) {
+        if let Backend::Disk(disk) = &self.0.backend {
+            disk.announce(range);
+        }
     }
 
     /// Fails if the file has changed since it was opened. A server checks that with each request instead.
