@@ -85,3 +85,15 @@ def test_text_of_variable_length_is_as_with_netcdf4(tmp_path, chunks):
     found, expected = ours(tmp_path / "a.nc", chunks=chunks), xr.load_dataset(tmp_path / "a.nc", engine="netcdf4")
     xr.testing.assert_identical(found, expected)
     assert found.dtypes == expected.dtypes
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"zlib": True, "complevel": 7, "fletcher32": True}, {"zlib": True, "shuffle": False}, {"compression": "zstd"}],
+)
+def test_compression_survives_saving(tmp_path, settings):
+    DATASET.to_netcdf(tmp_path / "a.nc", encoding={"a": settings | {"chunksizes": (10, 15)}})
+    ours(tmp_path / "a.nc").to_netcdf(tmp_path / "b.nc")
+    before, after = (xr.load_dataset(tmp_path / name, engine="netcdf4").a.encoding for name in ("a.nc", "b.nc"))
+    assert after["complevel"] > 0
+    np.testing.assert_equal(after | {"source": ""}, before | {"source": ""})

@@ -15,8 +15,6 @@ from ._errors import ArgumentError
 from ._quantities import Time, to_nanoseconds
 from ._reducible import Reducible
 
-# Going through an array reads about this many bytes at a time.
-_SLAB_BYTES = 32 << 20
 _MAY_NAME_FIELDS = (str, list)
 
 
@@ -143,7 +141,7 @@ class Array(Reducible):
     def _slabs(self, rows: int) -> Iterator[slice]:
         start = 0
         while start < rows:
-            end = self._handle.slab_end(start, _SLAB_BYTES)
+            end = self._handle.slab_end(start)
             yield slice(start, end)
             start = end
 

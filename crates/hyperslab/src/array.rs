@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use hyperslab_core::engine::Request;
-use hyperslab_core::model::{ArrayNode, Attributes, DataType, Selection, Values, byte_len};
+use hyperslab_core::model::{ArrayNode, Attributes, DataType, Selection, Values};
 use hyperslab_core::storage::Location;
 use hyperslab_core::{Context, Error, ErrorKind, Result};
 
@@ -50,6 +50,11 @@ impl Array {
     /// The shape of its stored chunks, if they form a regular grid.
     pub fn chunks(&self) -> Option<&[u64]> {
         self.node.info().chunks.as_deref()
+    }
+
+    /// HDF5's number and the parameters of each filter that its chunks went through, in that order.
+    pub fn filters(&self) -> &[(u16, Vec<u32>)] {
+        self.node.filters()
     }
 
     /// The name of each axis, if the source gives names.
@@ -100,24 +105,6 @@ impl Array {
     /// Reads from many arrays in one plan, so that their requests overlap and their chunks share the threads.
     pub fn read_many(parts: &[(&Self, &[Index])]) -> Result<Vec<Values>> {
         crate::reading::read_many(parts)
-    }
-
-    /// Where a slab of about `bytes` ends that starts at row `start` of the first axis.
-    ///
-    /// A slab that cuts through chunks has them decoded again for the next. So it grows to hold a whole layer of them,
-    /// if that takes at most half of the memory budget or is a single chunk.
-    pub fn slab_end(&self, start: u64, bytes: u64) -> Result<u64> {
-        let Some((&rows, inner)) = self.extent()?.split_first() else { return Ok(0) };
-        let row_len = byte_len(inner, self.dtype()?.size()).map_err(|error| self.blame(error))?.max(1);
-        let end_within = |bytes: u64| start.saturating_add((bytes / row_len).max(1)).min(rows);
-        if end_within(bytes) == rows {
-            return Ok(rows);
-        }
-        let seams = self.node.seams(0);
-        let n = seams.count_below(end_within(bytes) + 1).saturating_sub(1).max(seams.count_below(start + 1));
-        let end = if n < seams.len() { seams.get(n) } else { rows };
-        let is_one_chunk = || (1..=inner.len()).all(|axis| self.node.seams(axis).is_empty());
-        Ok(if is_one_chunk() { end } else { end.min(end_within(bytes.max(self.context().memory() / 2))) })
     }
 
     /// The shape, for work that needs elements.

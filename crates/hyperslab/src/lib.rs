@@ -27,6 +27,7 @@ mod reading;
 mod rechunk;
 mod reduce;
 mod shares;
+mod slabs;
 mod table;
 mod times;
 mod verify;

@@ -11,9 +11,6 @@ use crate::index::resolve;
 use crate::view::View;
 use crate::{Array, Index};
 
-/// The slabs of all dense reads together take about this fraction of the memory budget.
-const SLAB_SHARE: u64 = 4;
-
 enum Reading<'a> {
     /// The engine puts each element in its place. Most indices keep the axes in their order, and need no view for that.
     Direct {
@@ -31,9 +28,9 @@ pub(crate) fn read_many(parts: &[(&Array, &[Index])]) -> Result<Vec<Values>> {
     let one_source = parts.iter().all(|(array, _)| Arc::ptr_eq(&array.origin, &first.origin));
     let blame = |error: Error| if one_source { error.at(first.location()) } else { error };
     let mut readings = parts.iter().map(|(array, index)| Reading::new(array, index)).collect::<Result<Vec<_>>>()?;
-    let slab_len = first.context().memory() / SLAB_SHARE / parts.len() as u64;
+    let room = first.context().memory() / 2 / parts.len() as u64;
     while readings.iter().any(Reading::is_under_way) {
-        let requests = readings.iter().filter_map(|reading| reading.request(slab_len).transpose());
+        let requests = readings.iter().filter_map(|reading| reading.request(room).transpose());
         let results = engine::read(first.context(), &requests.collect::<Result<Vec<_>>>()?).map_err(blame)?;
         for (reading, values) in readings.iter_mut().filter(|reading| reading.is_under_way()).zip(results) {
             reading.take(values)?;
@@ -66,13 +63,13 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn request(&self, slab_len: u64) -> Result<Option<Request<'_>>> {
+    fn request(&self, room: u64) -> Result<Option<Request<'_>>> {
         match self {
             Self::Direct { array, view, selection, .. } => {
                 let node = view.as_deref().map_or(&*array.node, |view| view as &dyn ArrayNode);
                 Ok(Some(Request { array: node, selection: selection.clone(), path: array.place() }))
             }
-            Self::Dense(dense) if !dense.is_done() => dense.request(slab_len).map(Some),
+            Self::Dense(dense) if !dense.is_done() => dense.request(room).map(Some),
             _ => Ok(None),
         }
     }

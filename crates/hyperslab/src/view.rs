@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use futures::future::{BoxFuture, FutureExt, try_join_all};
-use hyperslab_core::Result;
+use futures::future::{BoxFuture, FutureExt};
 use hyperslab_core::engine::pieces_in_any_order;
 use hyperslab_core::model::{ArrayInfo, ArrayNode, Attributes, Axis, Buffer, Indices, Piece, Selection, Values};
+use hyperslab_core::{Result, try_join_eagerly};
 
 use crate::shares::seams_among;
 
@@ -121,7 +121,7 @@ impl View {
         points.sort_by(|a, b| cell(a.1).cmp(cell(b.1)));
         let groups = points.chunk_by(|a, b| cell(a.1).eq(cell(b.1)));
         let found: Vec<_> = groups.map(|group| self.group_pieces(wide.clone(), along, group)).collect();
-        Ok(try_join_all(found).await?.into_iter().flatten().collect())
+        Ok(try_join_eagerly(found).await?.into_iter().flatten().collect())
     }
 
     async fn group_pieces(
@@ -179,6 +179,10 @@ impl ArrayNode for View {
             ViewAxis::Along(k, positions) => seams_among(&self.whole.seams(*k), positions),
             _ => self.info.seams(axis),
         }
+    }
+
+    fn filters(&self) -> &[(u16, Vec<u32>)] {
+        self.whole.filters()
     }
 
     fn open_references(&self) -> BoxFuture<'_, ()> {

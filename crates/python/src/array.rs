@@ -7,6 +7,7 @@ use pyo3::types::PyTuple;
 use crate::call::{OrRaise, call};
 use crate::index::to_index;
 use crate::numpy::{Named, attributes, to_dtype, to_ndarray};
+use crate::text::Name;
 
 #[pyclass(frozen, module = "hyperslab._native")]
 pub(crate) struct Array(pub hyperslab::Array);
@@ -54,6 +55,10 @@ impl Array {
         call(py, || self.0.fill_value())?.map(|values| to_ndarray(py, values)).transpose()
     }
 
+    fn filters(&self) -> Vec<(u16, Vec<u32>)> {
+        self.0.filters().to_vec()
+    }
+
     fn notes(&self) -> Vec<String> {
         self.0.notes()
     }
@@ -62,8 +67,8 @@ impl Array {
         call(py, || self.0.blocks(bytes))
     }
 
-    fn slab_end(&self, py: Python<'_>, start: u64, bytes: u64) -> PyResult<u64> {
-        self.0.slab_end(start, bytes).or_raise(py)
+    fn slab_end(&self, py: Python<'_>, start: u64) -> PyResult<u64> {
+        self.0.slab_end(start).or_raise(py)
     }
 
     fn open_references(&self, py: Python<'_>) -> PyResult<()> {
@@ -74,8 +79,8 @@ impl Array {
         self.0.view(&to_index(key)?).map(Self).or_raise(key.py())
     }
 
-    fn field(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
-        self.0.field(name).map(Self).or_raise(py)
+    fn field(&self, py: Python<'_>, name: Name) -> PyResult<Self> {
+        self.0.field(&name.0).map(Self).or_raise(py)
     }
 
     fn between<'py>(

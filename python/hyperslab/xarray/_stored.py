@@ -18,6 +18,9 @@ from ._lazy import LazyArray, ReadAhead
 
 # Without one of these, the decoded values would be wrong.
 _CHANGE_VALUES = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "calendar"}
+# By their numbers in HDF5.
+_COMPRESSORS = {1: "zlib", 307: "bzip2", 32015: "zstd"}
+_OTHER_FILTERS = {2: "shuffle", 3: "fletcher32"}
 
 
 @dataclass
@@ -44,6 +47,8 @@ class StoredVariable:
         if self.is_text:
             # As with the netcdf4 engine, xarray then reads it at once, to give it a type that Dask can size.
             encoding["dtype"] = str
+        elif filters := dict(self.array._handle.filters()):
+            encoding |= _compression(filters)
         if data.dtype.metadata and "enum" in data.dtype.metadata:
             name = self.array.name.rpartition("/")[2]
             encoding["dtype"] = np.dtype(data.dtype.str, metadata={**data.dtype.metadata, "enum_name": f"{name}_t"})
@@ -79,6 +84,14 @@ class StoredGroup:
             if isinstance(units, str) and "since" in units and isinstance(bounds, str) and bounds in self.variables:
                 for name in {"units", "calendar"} & attrs.keys():
                     self.variables[bounds].attrs.setdefault(name, attrs[name])
+
+
+def _compression(filters: dict[int, list[int]]) -> dict[str, Any]:
+    """The settings with which `to_netcdf` applies these filters again. It has none that work for the others."""
+    used = {name: number in filters for number, name in (_COMPRESSORS | _OTHER_FILTERS).items()}
+    levels = [filters[number][0] for number in _COMPRESSORS if filters.get(number)]
+    # zstd's levels may be negative.
+    return used | {"complevel": np.uint32(levels[0]).view("i4").item() if levels else 0}
 
 
 def _variable(group: Group, name: str) -> Array:

@@ -50,8 +50,7 @@ impl<'a> Destination<'a> {
         const SMALL_MICROS: u64 = 800;
         /// Any longer, and the thread was not running.
         const SLOWEST_MICROS: u64 = 4000;
-        static MOST_LOST_MICROS: LazyLock<u64> =
-            LazyLock::new(|| std::env::var("HS_LOST").map_or(20_000, |v| v.parse().unwrap()));
+        const MOST_LOST_MICROS: u64 = 20_000;
         const PAUSE_MICROS: u64 = 200_000;
         static BEGINNING: LazyLock<Instant> = LazyLock::new(Instant::now);
         static LOST: AtomicU64 = AtomicU64::new(0);
@@ -70,7 +69,7 @@ impl<'a> Destination<'a> {
         advise(libc::MADV_POPULATE_WRITE);
         let lost = (LOST.load(Relaxed) + (now() - began).min(SLOWEST_MICROS)).saturating_sub(SMALL_MICROS);
         LOST.store(lost, Relaxed);
-        if lost > *MOST_LOST_MICROS {
+        if lost > MOST_LOST_MICROS {
             LOST.store(0, Relaxed);
             SMALL_UNTIL.store(now() + PAUSE_MICROS, Relaxed);
         }

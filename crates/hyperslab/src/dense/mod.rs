@@ -81,12 +81,12 @@ impl DenseRead {
         self.written == self.values.bytes.len()
     }
 
-    /// The next slab, of about `bytes`.
-    pub(crate) fn request(&self, bytes: u64) -> Result<Request<'_>> {
+    /// The next slab, which keeps within `room` bytes if it can.
+    pub(crate) fn request(&self, room: u64) -> Result<Request<'_>> {
         let Around { view, points, axis } = &self.node;
         let mut request = Request { array: &self.node, ..view.request()? };
         if *axis > 0 || points.are_in_order() {
-            request.selection.axes[0] = Indices::range(self.row..view.slab_end(self.row, bytes)?);
+            request.selection.axes[0] = Indices::range(self.row..view.slab_end_within(self.row, room)?);
         }
         Ok(request)
     }

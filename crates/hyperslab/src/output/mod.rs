@@ -17,7 +17,7 @@ pub use picture::{Colormap, Picture};
 
 pub use store_log::log_stores;
 
-use crate::{Array, Index};
+use crate::Array;
 
 /// A kind of output file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub fn save_array(array: &Array, path: &Path, raw: bool) -> Result<()> {
     write_file(path, |out| {
         if is_npy { npy::write_header(out, dtype, shape) } else { csv::write_header(out, &[("", dtype, shape)]) }?;
         let progress = context.progress("saving", byte_len(shape, dtype.size())?);
-        in_slabs(array, &mut |values| {
+        array.for_each_slab(&mut |values| {
             progress.advance(values.bytes.len() as u64);
             let values = packing.apply_exactly(values, None).map_err(|error| array.blame(error))?;
             if is_npy { Ok(out.write_all(&values.bytes)?) } else { csv::write_rows(out, context, &[&values]) }
@@ -110,25 +110,6 @@ pub fn save_table(context: &Context, columns: &[(String, Values)], path: &Path) 
         csv::write_header(out, &described)?;
         csv::write_rows(out, context, &columns.iter().map(|(_, values)| values).collect::<Vec<_>>())
     })
-}
-
-/// Reads an array in C order, in parts that fit the budget and follow its chunks.
-fn in_slabs(array: &Array, take: &mut dyn FnMut(Values) -> Result<()>) -> Result<()> {
-    let (shape, memory) = (array.extent()?, array.context().memory());
-    let Some((&rows, inner)) = shape.split_first().filter(|_| !shape.contains(&0)) else {
-        return take(array.read(&[])?);
-    };
-    if inner.len() > 1 && byte_len(inner, array.dtype()?.size())? > memory / 2 {
-        return (0..rows).try_for_each(|row| in_slabs(&array.view(&[Index::At(row as i64)])?, take));
-    }
-    // Each slab from a server costs its round trips.
-    let (bytes, mut start) = (memory / if array.location().local_path().is_some() { 16 } else { 4 }, 0);
-    while start < rows {
-        let end = array.slab_end(start, bytes)?;
-        take(array.read(&[Index::from(start as i64..end as i64)])?)?;
-        start = end;
-    }
-    Ok(())
 }
 
 fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
