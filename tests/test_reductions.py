@@ -336,3 +336,18 @@ def test_the_command(command, tmp_path):
         command("reduce", "scan.npy", *flags.split(), "-o", "out.npy", cwd=tmp_path, status=2)
     for line in ("sc*.npy --op sum -o scan.npy", "scan.npy --op masks --masks masks.npy -o masks.npy"):
         assert "would replace" in command("reduce", *line.split(), cwd=tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2", "<f4", "<i4"])
+@pytest.mark.parametrize("counts", [[1] * 21, [1, 1, 3, 1, 2, 6, 7], [21]], ids=["alone", "mixed", "together"])
+def test_large_masks_on_frames_that_come_alone_or_together(simd, tmp_path, dtype, counts):
+    frames = random_frames((21, 131, 127), dtype)
+    write_raw(tmp_path, frames, counts, frame_header=3)
+    scan = hs.open_raw(tmp_path / "frame_*.raw", dtype=dtype, sig_shape=(131, 127), nav_shape=(3, 7), frame_header=3)
+    rng = np.random.default_rng(0)
+    masks, dark = rng.random((7, 131, 127)), rng.random((131, 127))
+    values = frames.astype("f8").reshape(3, 7, 131, 127)
+    assert_close(scan.apply_masks(masks), np.einsum("abij,kij->abk", values, masks))
+    images, noise = scan.reduce(ApplyMasks(masks - 0.1), Std((0, 1)), dark=dark)
+    assert_close(images, np.einsum("abij,kij->abk", values - dark, masks - 0.1))
+    assert_close(noise, values.std(axis=(0, 1)))

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use hyperslab_core::model::Number;
 
 use crate::kernel::Fold;
+use crate::stored::Stored;
 
 /// The sum of elements of type `T`, in 64 bits.
 #[derive(Clone, Copy, Default)]
@@ -166,11 +167,16 @@ extremes!(u8, i8; u16, i16; u32, i32; u64, i64);
 ///
 /// The origin is one of the values, so a small spread around a large mean loses no digits.
 #[derive(Clone, Copy)]
-pub(crate) struct Moments {
-    pub skip_nan: bool,
+pub(crate) struct Moments<T> {
+    skip_nan: bool,
+    element: PhantomData<T>,
 }
 
-impl Moments {
+impl<T> Moments<T> {
+    pub(crate) fn new(skip_nan: bool) -> Self {
+        Self { skip_nan, element: PhantomData }
+    }
+
     #[inline(always)]
     fn around(new_origin: f64, [origin, count, sum, squares]: [f64; 4]) -> [f64; 4] {
         let shift = if count == 0.0 { 0.0 } else { origin - new_origin };
@@ -183,18 +189,18 @@ impl Moments {
     }
 }
 
-impl Fold for Moments {
-    type Element = f64;
+impl<T: Stored> Fold for Moments<T> {
+    type Element = T;
     type Partial = [f64; 4];
     type Total = [f64; 4];
 
     /// If the origin is an outlier, the error grows with the count until a merge moves the origin to the mean.
     const CAPACITY: u64 = 1 << 16;
     const ASSOCIATIVE: bool = false;
-    const SWAPS: bool = false;
 
     #[inline(always)]
-    fn add(self, [origin, count, sum, squares]: [f64; 4], x: f64) -> [f64; 4] {
+    fn add(self, [origin, count, sum, squares]: [f64; 4], x: T) -> [f64; 4] {
+        let x = x.to_f64();
         let origin = if count == 0.0 { x } else { origin };
         let (one, distance) = if self.skip_nan & x.is_nan() { (0.0, 0.0) } else { (1.0, x - origin) };
         [origin, count + one, sum + distance, squares + distance * distance]

@@ -102,11 +102,16 @@ fn fold_tile<F: Fold, const SWAPPED: bool>(fold: F, bytes: &[u8], walk: Walk, ce
                 cells[cell] = fold.join(cells[cell], *partial);
             }
         } else {
-            let paired = if rows.cells == 0 { rows.len - rows.len % 2 } else { 0 };
-            for row in (0..paired).step_by(2) {
-                add_two_rows::<F, SWAPPED>(fold, cells, elements(row, run.len), elements(row + 1, run.len));
+            let (mut row, sharing) = (0, if rows.cells == 0 { rows.len } else { 0 });
+            while row + 4 <= sharing {
+                add_rows::<F, SWAPPED, 4>(fold, cells, std::array::from_fn(|n| elements(row + n, run.len)));
+                row += 4;
             }
-            for row in paired..rows.len {
+            if row + 2 <= sharing {
+                add_rows::<F, SWAPPED, 2>(fold, cells, std::array::from_fn(|n| elements(row + n, run.len)));
+                row += 2;
+            }
+            for row in row..rows.len {
                 add_row::<F, SWAPPED>(fold, &mut cells[row * rows.cells..], elements(row, run.len));
             }
         }
@@ -120,11 +125,22 @@ fn add_row<F: Fold, const SWAPPED: bool>(fold: F, cells: &mut [F::Partial], row:
     }
 }
 
-/// Loads and stores each cell once for two elements.
+/// Loads and stores each cell once for several elements.
 #[inline(always)]
-fn add_two_rows<F: Fold, const SWAPPED: bool>(fold: F, cells: &mut [F::Partial], a: &[Bytes<F>], b: &[Bytes<F>]) {
-    for ((cell, a), b) in cells.iter_mut().zip(a).zip(b) {
-        *cell = fold.add(fold.add(*cell, Stored::decode::<SWAPPED>(*a)), Stored::decode::<SWAPPED>(*b));
+fn add_rows<F: Fold, const SWAPPED: bool, const N: usize>(
+    fold: F,
+    cells: &mut [F::Partial],
+    mut rows: [&[Bytes<F>]; N],
+) {
+    let len = rows[0].len();
+    rows.iter_mut().for_each(|row| *row = &row[..len]);
+    let cells = &mut cells[..len];
+    for n in 0..len {
+        let mut partial = cells[n];
+        for row in rows {
+            partial = fold.add(partial, Stored::decode::<SWAPPED>(row[n]));
+        }
+        cells[n] = partial;
     }
 }
 

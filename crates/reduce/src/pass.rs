@@ -9,6 +9,7 @@ use hyperslab_core::model::{ArrayNode, Buffer, DataType, Indices, Selection, Val
 use hyperslab_core::{Context, Result};
 
 use crate::Input;
+use crate::masks::Waiting;
 use crate::patches::Patches;
 use crate::stored::Line;
 use crate::tile::{Place, Tile};
@@ -22,6 +23,10 @@ const FEWEST_BATCHES: u64 = 32;
 /// Frames with more cells than this are taken a band at a time, so that a patch stays in cache and merges are rare.
 const MOST_BUSY_CELLS: u64 = 2 << 20;
 const BAND_CELLS: u64 = 512 << 10;
+/// Weights or cells beyond this many bytes leave a core's own cache between frames.
+pub(crate) const CACHED: u64 = 256 << 10;
+/// A block of several frames stays in the cache that the cores share, up to about this size.
+const LARGEST_BLOCK: u64 = 9 << 20;
 /// The most that the engine puts in a batch by itself.
 const USUAL_BATCH: u64 = 8 << 20;
 
@@ -47,10 +52,22 @@ pub(crate) trait Kernel: Sync {
         None
     }
 
-    /// The bytes that it works best on at once.
-    fn block_len(&self) -> u64 {
-        engine::BLOCK_LEN
+    /// What it needs again for each frame, beside its cells.
+    fn weights(&self) -> Revisited {
+        Revisited::default()
     }
+
+    /// Adds to the patches whatever [`Self::take`] has put off.
+    fn flush(&self, _workspace: &mut Workspace) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Memory that is gone through once for each frame.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Revisited {
+    pub pixels: u64,
+    pub bytes: u64,
 }
 
 /// What one tally holds for one batch.
@@ -59,6 +76,7 @@ pub(crate) struct Workspace {
     pub patches: Patches,
     pub scratch: Vec<Line>,
     pub compact: Vec<u8>,
+    pub waiting: Waiting,
 }
 
 /// An array of running totals.
@@ -161,6 +179,25 @@ fn within(mut selection: Selection, share: Option<&[Range<u64>]>) -> Option<Sele
     (!selection.is_empty()).then_some(selection)
 }
 
+/// The lengths of a block and of the least batch. Where much memory is gone through for each frame, it pays to take
+/// several frames at once. Both lengths have room for frame headers.
+fn block_and_batch(input: &Input, tallies: &[&Tally<'_>]) -> (u64, u64) {
+    let cells = |tally: &Tally<'_>| Revisited {
+        pixels: tally.busy_cells,
+        bytes: tally.busy_cells.saturating_mul(tally.kernel.cell_sizes().0 as u64),
+    };
+    let all =
+        tallies.iter().flat_map(|tally| [cells(tally), tally.kernel.weights()]).chain([input.physical.revisited()]);
+    let (pixels, bytes) = all.fold((0, 0_u64), |sum, part| (part.pixels.max(sum.0), part.bytes.saturating_add(sum.1)));
+    let frame = pixels.saturating_mul(input.physical.packing.number.size() as u64);
+    let room = |frames: u64| frame.saturating_mul(frames + 1).saturating_sub(1);
+    let fits = |(frames, most): &(u64, u64)| bytes > CACHED && room(*frames) <= *most;
+    match [(16, LARGEST_BLOCK / 2), (8, LARGEST_BLOCK), (4, LARGEST_BLOCK)].into_iter().find(fits) {
+        Some((frames, _)) => (room(frames).max(engine::BLOCK_LEN), room(4 * frames)),
+        None => (engine::BLOCK_LEN, 0),
+    }
+}
+
 /// Adds what the region chooses of the array, or of one box of it, to the tallies.
 pub(crate) fn run(
     context: &Context,
@@ -172,6 +209,7 @@ pub(crate) fn run(
     let Some(busy_cells) = tallies.iter().map(|tally| tally.busy_cells).max() else { return Ok(()) };
     let bands = bands(array, input, needed(input, tallies), busy_cells);
     let (item_size, idle) = (input.physical.packing.number.size(), &Mutex::default());
+    let (block_len, whole_blocks) = block_and_batch(input, tallies);
     for (number, band) in (1..).zip(&bands) {
         let selections = input.region.selections(band).into_iter().filter_map(|selection| within(selection, share));
         let requests = &selections.map(|selection| Request { array, selection, path: "" }).collect::<Vec<_>>();
@@ -179,8 +217,8 @@ pub(crate) fn run(
         let len = lens.try_fold(0_u64, |sum, len| len.map(|len| sum.saturating_add(len)))?;
         let repaying = (busy_cells / bands.len() as u64).saturating_mul(ELEMENTS_PER_CELL * item_size as u64);
         let stage = if bands.len() == 1 { "reducing".into() } else { format!("reducing {number}/{}", bands.len()) };
-        let batch_len = repaying.min(len / FEWEST_BATCHES.div_ceil(bands.len() as u64).max(8));
-        engine::run(context, &stage, requests, &Pass { input, requests, tallies, batch_len, idle })?;
+        let batch_len = repaying.max(whole_blocks).min(len / FEWEST_BATCHES.div_ceil(bands.len() as u64).max(8));
+        engine::run(context, &stage, requests, &Pass { input, requests, tallies, block_len, batch_len, idle })?;
     }
     Ok(())
 }
@@ -189,6 +227,7 @@ struct Pass<'a> {
     input: &'a Input,
     requests: &'a [Request<'a>],
     tallies: &'a [&'a Tally<'a>],
+    block_len: u64,
     batch_len: u64,
     /// Finished batches, whose memory is mapped already.
     idle: &'a Mutex<Vec<Batch>>,
@@ -211,7 +250,7 @@ impl Consumer for Pass<'_> {
     }
 
     fn block_len(&self) -> u64 {
-        self.tallies.iter().map(|tally| tally.kernel.block_len()).max().unwrap_or(engine::BLOCK_LEN)
+        self.block_len
     }
 
     fn batch_memory(&self) -> u64 {
@@ -240,13 +279,18 @@ impl Consumer for Pass<'_> {
         };
         show(&tile, false)?;
         if self.tallies.iter().any(|tally| tally.staged) {
-            tile.split(&|_| true, STAGED, &mut |part| show(&self.input.physical.stage(part, staged)?, true))?;
+            // The same pixels of several frames are staged together, so they share their cells and their correction.
+            let outermost = tile.to.iter().position(|axis| axis.len() > 1).unwrap_or(0);
+            tile.split(&|k| k > outermost, STAGED / 8, &mut |band| {
+                band.split(&|_| true, STAGED, &mut |part| show(&self.input.physical.stage(part, staged)?, true))
+            })?;
         }
         Ok(())
     }
 
     fn finish(&self, mut batch: Batch) -> Result<()> {
         for (tally, workspace) in self.tallies.iter().zip(&mut batch.workspaces) {
+            tally.kernel.flush(workspace)?;
             tally.merge(&mut workspace.patches)?;
         }
         lock(self.idle).push(batch);

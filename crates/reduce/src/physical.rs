@@ -8,6 +8,7 @@ use hyperslab_core::context::lock;
 use hyperslab_core::model::{Indices, Number, Values, shape_text};
 use hyperslab_core::{Error, Result};
 
+use crate::pass::Revisited;
 use crate::stored::{Line, Run};
 use crate::tile::{Place, Tile};
 use crate::{Packing, ReduceOptions, simd};
@@ -77,6 +78,11 @@ impl Physical {
     /// The number of last axes that dark and gain span.
     pub(crate) fn correction_rank(&self) -> usize {
         self.frame.len()
+    }
+
+    pub(crate) fn revisited(&self) -> Revisited {
+        let pixels = self.whole.as_ref().map_or(0, |whole| whole.dark.len() as u64);
+        Revisited { pixels, bytes: 2 * pixels * size_of::<f64>() as u64 }
     }
 
     /// Dark and gain for some pixels in C order. They are given along at least the axes that dark and gain span.

@@ -170,8 +170,12 @@ impl<'a> Axes<'a> {
             Some(Number::U16) => self.tally(Squares::<u16>::default(), false)?,
             Some(Number::I16) => self.tally(Squares::<i16>::default(), false)?,
             _ => {
-                let tallies = vec![self.tally(Moments { skip_nan: self.skips_nan() }, true)?];
-                let finish = move |totals: Vec<Values>| mapped(&totals[0], |cell| deviation(Moments::spread(cell)));
+                let tallies = vec![match stored {
+                    Some(Number::F32) => self.tally(Moments::<f32>::new(false), false),
+                    _ => self.tally(Moments::<f64>::new(self.skips_nan()), stored != Some(Number::F64)),
+                }?];
+                let finish =
+                    move |totals: Vec<Values>| mapped(&totals[0], |cell| deviation(Moments::<f64>::spread(cell)));
                 return Ok(Job { tallies, finish: Box::new(finish) });
             }
         };

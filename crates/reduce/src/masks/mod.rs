@@ -14,6 +14,7 @@ use crate::pass::Tally;
 use crate::stored::Run;
 use crate::{Input, Job};
 use product::Product;
+pub(crate) use product::Waiting;
 
 /// Masks of real numbers, one after another.
 struct Stack<'a> {

@@ -117,12 +117,13 @@ pub(super) fn multiply<F: Real + From<T>, T: Stored, const SWAPPED: bool>(
     groups: &[Group],
     cells: &mut [f64],
 ) {
-    if let Ok(frames) = frames.try_into() {
-        return dispatch!(level, simd => by_groups::<_, F, T, SWAPPED, FRAMES>(simd, frames, groups, cells));
+    let count = cells.len() / frames.len();
+    if let [frame] = *frames {
+        return dispatch!(level, simd => by_groups::<_, F, T, SWAPPED, 1>(simd, [frame], groups, cells, count));
     }
-    for (frame, cells) in frames.iter().zip(cells.chunks_mut(cells.len() / frames.len())) {
-        dispatch!(level, simd => by_groups::<_, F, T, SWAPPED, 1>(simd, [frame], groups, cells));
-    }
+    // The last frame stands in for those that are lacking, which costs less than loading the weights for each.
+    let frames = std::array::from_fn(|n| frames[n.min(frames.len() - 1)]);
+    dispatch!(level, simd => by_groups::<_, F, T, SWAPPED, FRAMES>(simd, frames, groups, cells, count));
 }
 
 #[inline(always)]
@@ -131,17 +132,18 @@ fn by_groups<S: Simd, F: Real + From<T>, T: Stored, const SWAPPED: bool, const N
     frames: [&[u8]; N],
     groups: &[Group],
     cells: &mut [f64],
+    count: usize,
 ) {
     for group in groups {
         if const { has_wide_registers::<S>() } {
             match group.masks.len() {
-                1 => by_group::<S, F, T, SWAPPED, N, 1>(simd, frames, group, cells),
-                2 => by_group::<S, F, T, SWAPPED, N, 2>(simd, frames, group, cells),
-                3 => by_group::<S, F, T, SWAPPED, N, 3>(simd, frames, group, cells),
-                _ => by_group::<S, F, T, SWAPPED, N, 4>(simd, frames, group, cells),
+                1 => by_group::<S, F, T, SWAPPED, N, 1>(simd, frames, group, cells, count),
+                2 => by_group::<S, F, T, SWAPPED, N, 2>(simd, frames, group, cells, count),
+                3 => by_group::<S, F, T, SWAPPED, N, 3>(simd, frames, group, cells, count),
+                _ => by_group::<S, F, T, SWAPPED, N, 4>(simd, frames, group, cells, count),
             }
         } else {
-            by_group::<S, F, T, SWAPPED, N, 1>(simd, frames, group, cells);
+            by_group::<S, F, T, SWAPPED, N, 1>(simd, frames, group, cells, count);
         }
     }
 }
@@ -153,6 +155,7 @@ fn by_group<S: Simd, F: Real + From<T>, T: Stored, const SWAPPED: bool, const N:
     mut frames: [&[u8]; N],
     group: &Group,
     cells: &mut [f64],
+    count: usize,
 ) {
     // With one length for all frames, one test of the bounds serves them all.
     let len = group.vectors.last().map_or(0, |last| (usize::from(*last) + 1) * F::LANES * size_of::<T>());
@@ -175,12 +178,11 @@ fn by_group<S: Simd, F: Real + From<T>, T: Stored, const SWAPPED: bool, const N:
             totals[frame][mask] = F::total(sums[frame][mask]);
         }
     }
-    let count = cells.len() / N;
-    for frame in 0..N {
+    for (frame, cells) in (0..N).zip(cells.chunks_mut(count)) {
         for (member, (mask, total)) in group.masks.iter().zip(totals[frame]).enumerate() {
             let total =
                 if total.is_nan() { without_zeros::<F, T, SWAPPED>(frames[frame], group, member) } else { total };
-            cells[frame * count + mask] += total;
+            cells[*mask] += total;
         }
     }
 }
