@@ -45,10 +45,20 @@ def folder_of(source: Input, root: Path, seed: int, scale: float) -> Path:
     return folder
 
 
+def settle() -> None:
+    """Waits for threads that spin after their work, as those of BLAS do, so that they take no core from the next run."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.002)
+        if time.process_time() - before < 0.0005:
+            return
+
+
 def timed(row: Row, work: Work, folder: Path) -> float:
     if row.before:
         row.before(folder)
     gc.collect()
+    settle()
     start = time.perf_counter()
     result = work(folder)
     seconds = time.perf_counter() - start
