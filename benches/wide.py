@@ -46,11 +46,11 @@ def folder_of(source: Input, root: Path, seed: int, scale: float) -> Path:
 
 
 def settle() -> None:
-    """Waits for threads that spin after their work, as those of BLAS do, so that they take no core from the next run."""
+    """Waits for threads that spin after their work, as those of BLAS do: they would slow the next run."""
     for _ in range(100):
         before = time.process_time()
-        time.sleep(0.002)
-        if time.process_time() - before < 0.0005:
+        time.sleep(0.012)  # other threads' time is counted only at each tick of the clock
+        if time.process_time() - before < 0.002:
             return
 
 

@@ -143,17 +143,19 @@ def merlin(folder: Path) -> Any:
 
 
 @cache
-def libertem_context(executor: str) -> Any:
+def libertem_context() -> Any:
     from libertem.api import Context
 
-    return Context.make_with(executor)
+    return Context.make_with("inline")
 
 
-def libertem_sum(folder: Path, executor: str) -> np.ndarray:
+def libertem_sum(folder: Path) -> np.ndarray:
+    from libertem.io.dataset.base import BufferedBackend
     from libertem.udf.sum import SumUDF
 
-    context = libertem_context(executor)
-    return context.run_udf(context.load("mib", path=str(folder / "scan.hdr")), SumUDF())["intensity"].data
+    # Its default back end fails on 1-bit frames.
+    scan = libertem_context().load("mib", path=str(folder / "scan.hdr"), io_backend=BufferedBackend())
+    return libertem_context().run_udf(scan, SumUDF())["intensity"].data
 
 
 def numpy_bits_sum(folder: Path) -> np.ndarray:
@@ -175,7 +177,7 @@ def packed_row(depth: int, frames: int, numpy_sum: Callable[[Path], np.ndarray])
         f"The sum of {frames:,} Merlin frames in packed {depth}-bit mode",
         Input(f"frames-packed-{depth}", partial(write_packed, depth=depth, frames=frames)),
         lambda folder: merlin(folder).sum(axis=(0, 1)),
-        {"NumPy": numpy_sum, "LiberTEM": partial(libertem_sum, executor="inline")},
+        {"NumPy": numpy_sum, "LiberTEM": libertem_sum},
         environment="frames",
     )
 
