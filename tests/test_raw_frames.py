@@ -138,6 +138,15 @@ def test_bad_arguments_are_refused(paths, change, message):
         hs.open_raw(paths, **LAYOUT | change)
 
 
+def test_a_stray_file_does_not_push_the_scan_aside(tmp_path):
+    write_raw(tmp_path, FRAMES, [4, 4, 4])
+    FRAMES[:1].tofile(tmp_path / "dark.raw")
+    with pytest.raises(hs.Error, match=r"too many for a scan \(3, 4\).*dark\.raw"):
+        hs.open_raw(tmp_path, **LAYOUT, nav_shape=(3, 4))
+    with pytest.warns(hs.DataWarning, match=r"dark\.raw"):
+        assert len(hs.open_raw(tmp_path, **LAYOUT)) == 13
+
+
 def test_absent_files_are_not_found(tmp_path):
     for source in (tmp_path, tmp_path / "*.raw", tmp_path / "a.raw", tmp_path / "no" / "*.raw", [], [tmp_path / "a"]):
         with pytest.raises(FileNotFoundError):

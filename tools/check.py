@@ -25,6 +25,8 @@ SUITES = {
     "frames": ["tests/frames"],
     "strax": ["tests/strax"],
 }
+FUZZ = ["--manifest-path", "fuzz/Cargo.toml"]
+FUZZING = ["--target-dir", "target/fuzz", "--config", 'build.rustflags=["--cfg", "fuzzing"]']
 NOTHING_SELECTED = 5  # pytest's exit status
 
 Step = tuple[str, list[str | Path]]
@@ -36,6 +38,8 @@ def lint_steps(environments: Environments) -> list[Step]:
     return [
         ("rustfmt", ["cargo", "fmt", "--all", "--check"]),
         ("clippy", ["cargo", "clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]),
+        ("rustfmt of the fuzz targets", ["cargo", "fmt", *FUZZ, "--check"]),
+        ("clippy of the fuzz targets", ["cargo", "clippy", *FUZZ, *FUZZING, "--", "-D", "warnings"]),
         ("rustdoc", ["cargo", "doc", "--locked", "--no-deps", "-p", "hyperslab"]),
         ("ruff check", [python, "-m", "ruff", "check"]),
         ("ruff format", [python, "-m", "ruff", "format", "--check"]),

@@ -84,10 +84,8 @@ fn open_entries(entries: Vec<Entry>, scan: &Scan) -> Result<Node> {
         let object = location.context().wait(location.open())?;
         return open_file(location, &object, scan)?.ok_or_else(|| no_frames(location));
     }
-    let note = check_numbering(&names(&entries))?;
-    let mut sequence = joined(&locations(entries))?;
-    sequence.notes.extend(note);
-    sequence.into_node(scan)
+    let strays = check_numbering(&names(&entries))?;
+    Sequence { strays, ..joined(&locations(entries))? }.into_node(scan)
 }
 
 /// Opens just these files, in this order.

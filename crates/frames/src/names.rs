@@ -105,7 +105,8 @@ pub(crate) fn check_numbering(names: &[&str]) -> Result<Option<String>> {
         }
     }
     let (first, strays) = (main[0].name, strays.iter().map(|stray| stray.name));
-    Ok((strays.len() > 0).then(|| format!("taken as frames too, though not named like {first}: {}", some_of(strays))))
+    Ok((strays.len() > 0)
+        .then(|| format!("files that are not named like {first} are taken as frames too: {}", some_of(strays))))
 }
 
 /// `text` is what the names share, with a zero byte for each number.
@@ -226,7 +227,7 @@ mod tests {
             ("f_0.raw f_0.txt f_1.raw f_1.txt", "f_0.raw and f_0.txt differ only in their endings"),
             ("t_-2 t_-1 t_0 t_1", "t_-1 seems to hold a negative number"),
             ("t_0.25 t_0.5 t_0.75", "t_0.5 seems to hold a decimal fraction"),
-            ("f_1 f_2 f_3 dark", "taken as frames too, though not named like f_1: dark"),
+            ("f_1 f_2 f_3 dark", "files that are not named like f_1 are taken as frames too: dark"),
         ] {
             assert!(verdict(names).starts_with(message), "{names}: {}", verdict(names));
         }

@@ -54,14 +54,14 @@ pub fn open_raw(files: Files<'_>, layout: &RawLayout, scan: &Scan) -> Result<Nod
     }
     let record = Record::new(layout.dtype.clone(), layout.order, &layout.sig_shape)?;
     let record = Record { header: layout.frame_header, footer: layout.frame_footer, ..record };
-    let (objects, note) = match files {
+    let (objects, strays) = match files {
         Files::Listed(files) => (Location::open_all(files)?, None),
         Files::At(location) => match location.context().wait(location.open_unless_folder()) {
             Ok(Some(object)) => (vec![object], None),
             other => {
                 let entries = members(location, other.err())?;
-                let note = check_numbering(&names(&entries))?;
-                (Location::open_all(&locations(entries))?, note)
+                let strays = check_numbering(&names(&entries))?;
+                (Location::open_all(&locations(entries))?, strays)
             }
         },
     };
@@ -70,7 +70,7 @@ pub fn open_raw(files: Files<'_>, layout: &RawLayout, scan: &Scan) -> Result<Nod
     }
     let members = objects.into_iter().map(|object| record.fill(object, layout.file_header, layout.file_footer));
     let members = members.collect::<Result<_>>()?;
-    Sequence { notes: Vec::from_iter(note), ..Sequence::new(record, members) }.into_node(scan)
+    Sequence { strays, ..Sequence::new(record, members) }.into_node(scan)
 }
 
 /// The files of a folder, or of what could not be opened as a file.

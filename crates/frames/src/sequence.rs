@@ -51,6 +51,8 @@ pub(crate) struct Sequence {
     /// What the files say of the scan.
     pub nav_shape: Option<Vec<u64>>,
     pub attributes: Vec<(String, String)>,
+    /// Says which of the files are not named like the others, if any.
+    pub strays: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -112,7 +114,7 @@ impl Record {
 
 impl Sequence {
     pub(crate) fn new(record: Record, members: Vec<Member>) -> Self {
-        Self { record, members, nav_shape: None, attributes: Vec::new(), notes: Vec::new() }
+        Self { record, members, nav_shape: None, attributes: Vec::new(), strays: None, notes: Vec::new() }
     }
 
     pub(crate) fn count(&self) -> u64 {
@@ -166,6 +168,14 @@ impl Sequence {
             0 => format!("there are {count} frames"),
             _ => format!("there are {count} frames and the sync offset is {offset}"),
         };
+        if let Some(strays) = self.strays.take() {
+            if unused > dropped {
+                return Err(Error::invalid(format_args!(
+                    "{found}, which is too many for a scan {nav_text}, and {strays}; give a narrower pattern, or a list"
+                )));
+            }
+            self.notes.push(strays);
+        }
         if blank > 0 {
             let note =
                 format!("{blank} of the {positions} positions of the scan {nav_text} are blank and read as zeros");
