@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from limits import CORES
 
-from rows import Row
-from rows.one_dataset import (
+from rows import Floor, Row
+from rows._arrays import FILE, median_seconds
+from rows._one_dataset import (
     COPY,
-    FILE,
     NAME,
     by_h5py,
     by_netcdf4,
@@ -72,6 +75,20 @@ def h5py_widened(folder: Path) -> Any:
     return texts.view("u1").astype("u4").view(f"U{texts.itemsize}")
 
 
+def widening_seconds(folder: Path) -> float:
+    """Reading the file through a core's cache, and writing four times as much new memory."""
+    block, size = 256 << 10, (folder / FILE).stat().st_size
+
+    def share(start: int) -> np.ndarray:
+        stored = np.empty(block, "u1")
+        for at in range(start, start + size // CORES, block):
+            os.preadv(file.fileno(), [stored], at)
+        return np.full(4 * size // CORES, 1, "u1")
+
+    with (folder / FILE).open("rb") as file, ThreadPoolExecutor(CORES) as pool:
+        return median_seconds(lambda: list(pool.map(share, [size // CORES * n for n in range(CORES)])))
+
+
 def h5py_swapped(folder: Path) -> Any:
     values = by_h5py(folder)
     return values.byteswap(inplace=True).view(values.dtype.newbyteorder())
@@ -113,6 +130,7 @@ ROWS = [
         dataset_input("type-fixed-text", 1e6, lambda count, random: np.array(labels(count, random), "S24")),
         ours,
         {"h5py": h5py_widened},
+        Floor("reading the file and filling new memory", widening_seconds),
     ),
     Row(
         "type-variable-text",
@@ -121,7 +139,7 @@ ROWS = [
         ours,
         {
             "h5py": lambda folder: h5py_dataset(folder).asstr()[...],
-            "h5py StringDType": lambda folder: h5py_dataset(folder).astype("T")[...],
+            "h5py StringDType": lambda folder: h5py_dataset(folder).astype("T")[...].astype(object),
             "netCDF4": by_netcdf4,
         },
         check=same_elements,

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import bz2
+import ctypes
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rows import Floor, Input, Row, Work
-from rows.one_dataset import (
+from rows._arrays import FILE
+from rows._one_dataset import (
     COPY,
-    FILE,
     NAME,
     Maker,
     by_h5py,
@@ -77,29 +78,46 @@ def row(
     return Row(source.name, work, source, ours, {"h5py": by_h5py, **(peers or {})}, floor)
 
 
-def inflate_seconds(folder: Path) -> float:
-    import deflate
-
-    return decode_seconds(deflate.zlib_decompress, folder)
-
-
-def zstd_seconds(folder: Path) -> float:
-    from numcodecs import zstd
-
-    return decode_seconds(lambda stored, _: zstd.decompress(stored), folder)
+def inflate(stored: np.ndarray, output: np.ndarray) -> None:
+    """The package itself would decode to memory of its own."""
+    library = libdeflate()
+    state = ctypes.c_void_p(library.libdeflate_alloc_decompressor())
+    sizes = ctypes.c_size_t(stored.size), ctypes.c_size_t(output.size)
+    assert library.libdeflate_zlib_decompress(state, stored.ctypes, sizes[0], output.ctypes, sizes[1], None) == 0
+    library.libdeflate_free_decompressor(state)
 
 
-def lz4_seconds(folder: Path) -> float:
-    """A chunk is one block after 16 bytes, and numcodecs wants the length before it."""
+@cache
+def libdeflate() -> ctypes.CDLL:
+    from deflate import _deflate
+
+    library = ctypes.CDLL(_deflate.__file__)
+    library.libdeflate_alloc_decompressor.restype = ctypes.c_void_p
+    return library
+
+
+def decode_lz4(stored: np.ndarray, output: np.ndarray) -> None:
+    """A chunk is one block after 16 bytes, and numcodecs wants the decoded length just before it."""
     from numcodecs import lz4
 
-    return decode_seconds(lambda stored, length: lz4.decompress(length.to_bytes(4, "little") + stored[16:]), folder)
+    stored[12:16].view("<u4")[0] = output.size
+    lz4.decompress(stored[12:], output)
 
 
-LIBDEFLATE = Floor("libdeflate and new memory", inflate_seconds)
-ZSTD = Floor("libzstd and new memory", zstd_seconds)
-LZ4 = Floor("liblz4 and new memory", lz4_seconds)
-BZIP2 = Floor("libbz2 and new memory", partial(decode_seconds, lambda stored, _: bz2.decompress(stored)))
+def decode_blosc(stored: np.ndarray, output: np.ndarray) -> None:
+    from numcodecs import blosc
+
+    blosc.decompress(stored, output)
+
+
+def decode_bzip2(stored: np.ndarray, output: np.ndarray) -> None:
+    output[:] = np.frombuffer(bz2.decompress(stored.data), "u1")
+
+
+LIBDEFLATE = Floor("libdeflate into new memory", partial(decode_seconds, inflate))
+LZ4 = Floor("liblz4 into new memory", partial(decode_seconds, decode_lz4))
+BLOSC = Floor("libblosc into new memory", partial(decode_seconds, decode_blosc))
+BZIP2 = Floor("libbz2 into new memory", partial(decode_seconds, decode_bzip2))
 DEFLATERS = {"hidefix": by_hidefix, "pyfive": by_pyfive}
 
 ROWS = [
@@ -112,10 +130,10 @@ ROWS = [
     Row(
         "filter-nbit", "32 frames of 12-bit counts in n-bit", Input("filter-nbit", write_nbit), ours, {"h5py": by_h5py}
     ),
-    row("shuffle-zstd", (field, 48), plugin("Zstd"), floor=ZSTD, shuffle=True),
+    row("shuffle-zstd", (field, 48), plugin("Zstd"), shuffle=True),
     row("lz4", (counts, 96), plugin("LZ4"), floor=LZ4),
     row("bzip2", (counts, 8), plugin("BZip2"), floor=BZIP2),
-    row("blosc-lz4", (field, 48), plugin("Blosc")),
+    row("blosc-lz4", (field, 48), plugin("Blosc"), floor=BLOSC),
     row("blosc-zstd-bitshuffle", (counts, 64), plugin("Blosc", cname="zstd", clevel=3, shuffle=2)),
     row("blosc2", (field, 48), plugin("Blosc2")),
     row("bitshuffle-lz4", (counts, 96), plugin("Bitshuffle")),

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from rows import Input, Row
-from rows.one_dataset import FILE
+from rows._arrays import FILE
 
 MEMBERS = 50_000
 GROUP = "shots"
+CREATION_ORDER = 1  # h5py.h5.INDEX_CRT_ORDER
 
 
-def write_group(version: str, members: int, folder: Path, scale: float, random: np.random.Generator) -> None:
+def write_group(version: str, is_ordered: bool, folder: Path, scale: float, random: np.random.Generator) -> None:
     import h5py
     from h5py import h5d, h5s, h5t
 
     with h5py.File(folder / FILE, "w", libver=version) as file:
-        group = file.create_group(GROUP)
-        for number, length in enumerate(random.integers(10, 100, round(members * scale)).tolist()):
+        group = file.create_group(GROUP, track_order=is_ordered)
+        for number, length in enumerate(random.integers(10, 100, round(MEMBERS * scale)).tolist()):
             dataset = h5d.create(group.id, b"shot_%d" % number, h5t.NATIVE_FLOAT, h5s.create_simple((length,)))
             dataset.write(h5s.ALL, h5s.ALL, random.random(length, "f4"))
 
@@ -48,11 +49,11 @@ def h5py_file(folder: Path) -> Any:
     return h5py.File(folder / FILE)
 
 
-def h5py_names(folder: Path) -> list[str]:
+def h5py_names(folder: Path, **order: int) -> list[str]:
     """The low-level calls here and below are several times as fast as h5py's mapping."""
     names: list[bytes] = []
     group = h5py_file(folder)[GROUP]
-    group.id.links.iterate(names.append)
+    group.id.links.iterate(names.append, **order)
     return list(map(bytes.decode, names))
 
 
@@ -93,8 +94,9 @@ def same(a: Any, b: Any) -> None:
     assert a == b
 
 
-OLD = Input("group-old", partial(write_group, "earliest", MEMBERS))
-NEW = Input("group-new", partial(write_group, "latest", MEMBERS))
+OLD = Input("group-old", partial(write_group, "earliest", False))
+NEW = Input("group-new", partial(write_group, "latest", False))
+ORDERED = Input("group-ordered", partial(write_group, "latest", True))
 
 ROWS = [
     *(
@@ -107,6 +109,14 @@ ROWS = [
             check=same,
         )
         for age, source in [("old", OLD), ("new", NEW)]
+    ),
+    Row(
+        "group-names-ordered",
+        "The names of 50,000 datasets in a group that tracks their order",
+        ORDERED,
+        lambda folder: list(our_file(folder)[GROUP]),
+        {"h5py": partial(h5py_names, idx_type=CREATION_ORDER)},
+        check=same,
     ),
     *(
         Row(

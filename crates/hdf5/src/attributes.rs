@@ -1,6 +1,6 @@
 //! The attributes of an object: first as they are stored, and then as values.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
@@ -41,6 +41,11 @@ impl Weigh for StoredAttributes {
 
 impl StoredAttributes {
     pub async fn read(entity: &Entity) -> Result<Arc<Self>> {
+        // Every member of a group is asked for its attributes, and those without any need no place in the cache.
+        static NONE: LazyLock<Arc<StoredAttributes>> = LazyLock::new(|| Arc::new(StoredAttributes(Vec::new())));
+        if entity.header.find(kind::ATTRIBUTE).is_none() && Self::dense_storage(entity)?.is_none() {
+            return Ok(NONE.clone());
+        }
         entity.file.cached(entity.address, 0, Self::load(entity)).await
     }
 

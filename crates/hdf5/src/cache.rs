@@ -13,8 +13,11 @@ use lru::LruCache;
 
 /// What an entry costs beside its content.
 const OVERHEAD: usize = 256;
-/// Small structures on a disk lie close together, so one read of this length serves several.
+/// Small structures on a disk often lie close together, so one read of up to this length serves several.
 const WINDOW_LEN: u64 = 16 << 10;
+/// After this many reads in a row that served no other, the structures are scattered, and reads are short.
+const SCATTERED_FROM: usize = 8;
+const SHORT_WINDOW_LEN: u64 = 2 << 10;
 const WINDOWS: usize = 8;
 
 /// Something that can be cached.
@@ -38,10 +41,16 @@ struct Entries {
     weight: usize,
 }
 
+#[derive(Default)]
+struct Windows {
+    /// The latest reads from disks: object, offset and bytes.
+    latest: VecDeque<(u64, u64, Bytes)>,
+    misses: usize,
+}
+
 pub struct Cache {
     entries: Mutex<Entries>,
-    /// The latest reads from disks: object, offset and bytes.
-    windows: Mutex<VecDeque<(u64, u64, Bytes)>>,
+    windows: Mutex<Windows>,
 }
 
 impl Default for Cache {
@@ -88,14 +97,23 @@ impl Cache {
             let skip = start.checked_sub(*offset).filter(|skip| *id == object.id() && skip + len <= bytes.len() as u64);
             skip.map(|skip| bytes.slice(skip as usize..(skip + len) as usize))
         };
-        if let Some(known) = lock(&self.windows).iter().find_map(part) {
-            return Ok(known);
-        }
-        let skip = start % (WINDOW_LEN / 4);
-        let bytes = object.read_up_to(start - skip, WINDOW_LEN).await?;
-        let mut windows = lock(&self.windows);
-        windows.truncate(WINDOWS - 1);
-        windows.push_front((object.id(), start - skip, bytes.clone()));
+        let misses = {
+            let mut windows = lock(&self.windows);
+            if let Some(known) = windows.latest.iter().find_map(part) {
+                windows.misses = 0;
+                return Ok(known);
+            }
+            windows.misses += 1;
+            windows.misses
+        };
+        // Now and then a long window finds out whether that has changed.
+        let is_short = misses > SCATTERED_FROM && !misses.is_multiple_of(SCATTERED_FROM);
+        let (skip, window_len) =
+            if is_short { (0, len.max(SHORT_WINDOW_LEN)) } else { (start % (WINDOW_LEN / 4), WINDOW_LEN) };
+        let bytes = object.read_up_to(start - skip, window_len).await?;
+        let latest = &mut lock(&self.windows).latest;
+        latest.truncate(WINDOWS - 1);
+        latest.push_front((object.id(), start - skip, bytes.clone()));
         Ok(bytes.slice(skip as usize..(skip + len) as usize))
     }
 }

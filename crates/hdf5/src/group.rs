@@ -2,8 +2,9 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 use hyperslab_core::Result;
 use hyperslab_core::model::{Attributes, Dimension, Goal, GroupNode, NetcdfView, Node};
 
@@ -20,6 +21,8 @@ pub struct Inner {
     /// These follow the path as it was typed, with any kind of link as one step.
     pub name: String,
     parent: Option<Group>,
+    /// Whether its names were asked for. Whoever then asks for a member usually goes on to the others.
+    is_listed: AtomicBool,
 }
 
 impl Deref for Group {
@@ -32,7 +35,7 @@ impl Deref for Group {
 
 impl Group {
     pub fn root(entity: Entity) -> Self {
-        Self(Arc::new(Inner { entity, name: String::new(), parent: None }))
+        Self(Arc::new(Inner { entity, name: String::new(), parent: None, is_listed: false.into() }))
     }
 
     /// The group at an entity's own path in its file.
@@ -45,7 +48,7 @@ impl Group {
 
     pub fn below(&self, name: &str, entity: Entity) -> Result<Self> {
         limits::check("levels of nested groups", self.lineage().count() as u64, limits::GROUP_DEPTH)?;
-        Ok(Self(Arc::new(Inner { entity, name: name.to_owned(), parent: Some(self.clone()) })))
+        Ok(Self(Arc::new(Inner { entity, name: name.to_owned(), parent: Some(self.clone()), is_listed: false.into() })))
     }
 
     /// This, its parent, and so on.
@@ -61,11 +64,14 @@ impl Group {
 
 impl GroupNode for Group {
     fn names(&self) -> BoxFuture<'_, Result<Vec<String>>> {
-        netcdf::shown_names(&self.entity).boxed()
+        netcdf::shown_names(&self.entity).inspect_ok(|_| self.is_listed.store(true, Relaxed)).boxed()
     }
 
     fn member<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Node>>> {
         async move {
+            if self.is_listed.load(Relaxed) {
+                self.entity.links().await?;
+            }
             Ok(match netcdf::shown_member(&self.entity, name).await? {
                 Some(entity) if entity.is_group() => Some(Node::Group(Arc::new(self.below(name, entity)?))),
                 Some(entity) if entity.is_dataset() => {

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::future::{try_join, try_join_all};
-use hyperslab_core::{Result, try_join_eagerly};
+use hyperslab_core::Result;
 
 use crate::cache::Weigh;
 use crate::cursor::{little_endian, lookup3, name_text};
@@ -43,8 +43,8 @@ impl Weigh for Links {
 impl Links {
     pub async fn read(file: &File, address: u64, header: &Header) -> Result<Arc<Self>> {
         let load = async {
-            let mut all = collect(file, header, None).await?;
-            let tracks_order = info(file, header)?.is_some_and(|info| info.tracks_order);
+            let mut all: Vec<Link> = collect(file, header, None).await?;
+            let tracks_order = tracks_order(file, header)?;
             all.sort_by(
                 |a, b| if tracks_order { a.creation_order.cmp(&b.creation_order) } else { a.name.cmp(&b.name) },
             );
@@ -79,9 +79,27 @@ impl Links {
     }
 }
 
+/// A listing keeps either whole links or their names.
+impl From<Link> for String {
+    fn from(link: Link) -> Self {
+        link.name
+    }
+}
+
+/// The sorted names alone, which takes half the time of [`Links::read`] in a large group.
+pub async fn names(file: &File, header: &Header) -> Result<Vec<String>> {
+    let mut names: Vec<String> = collect(file, header, None).await?;
+    names.sort();
+    Ok(names)
+}
+
+pub fn tracks_order(file: &File, header: &Header) -> Result<bool> {
+    Ok(info(file, header)?.is_some_and(|info| info.tracks_order))
+}
+
 /// Looks for one link through the group's index, without listing the others.
 pub async fn search(file: &File, header: &Header, name: &str) -> Result<Option<Link>> {
-    Ok(collect(file, header, Some(name.as_bytes())).await?.into_iter().find(|link| link.name == name))
+    Ok(collect::<Link>(file, header, Some(name.as_bytes())).await?.into_iter().find(|link| link.name == name))
 }
 
 fn info(file: &File, header: &Header) -> Result<Option<Dense>> {
@@ -89,17 +107,17 @@ fn info(file: &File, header: &Header) -> Result<Option<Dense>> {
 }
 
 /// All the links, or some among which is the one `wanted`.
-pub async fn collect(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+pub async fn collect<T: From<Link>>(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<T>> {
     match (info(file, header)?, header.find(kind::SYMBOL_TABLE)) {
         (Some(Dense { storage: Some((heap, index)), .. }), _) => dense(file, heap, index, wanted).await,
         (None, Some(table)) => {
             symbol_table(file, Table::parse(&mut file.cursor(&table.body, "symbol table"))?, wanted).await
         }
-        _ => header.all(kind::LINK).map(|message| Link::parse(&message.body, file.widths())).collect(),
+        _ => header.all(kind::LINK).map(|message| Link::parse(&message.body, file.widths()).map(T::from)).collect(),
     }
 }
 
-async fn dense(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+async fn dense<T: From<Link>>(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Result<Vec<T>> {
     let hash = wanted.map(|name| u64::from(lookup3(name)));
     let by_hash = |record: &[u8]| match hash {
         Some(hash) => little_endian(&record[..record.len().min(4)]).cmp(&hash),
@@ -109,7 +127,7 @@ async fn dense(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Res
     let ids: Vec<&[u8]> = records.iter().map(|record| record.get(4..).unwrap_or_default()).collect();
     let mut links = Vec::with_capacity(ids.len());
     for link in heap.objects(file, &ids).await? {
-        links.push(Link::parse(&link, file.widths())?);
+        links.push(Link::parse(&link, file.widths())?.into());
     }
     Ok(links)
 }
@@ -149,7 +167,11 @@ pub async fn indexed(
     try_join(heap, records).await
 }
 
-pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Option<&[u8]>) -> Result<Vec<Link>> {
+pub async fn symbol_table<T: From<Link>>(
+    file: &File,
+    Table { tree, heap }: Table,
+    wanted: Option<&[u8]>,
+) -> Result<Vec<T>> {
     let (widths, mut leaves) = (file.widths(), Vec::new());
     let keys = (Kind::Group, widths.length);
     let names = if let Some(wanted) = wanted {
@@ -161,6 +183,7 @@ pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Opti
         };
         btree1::search(file, tree, keys, &by_name, keep_in(&mut leaves)).await?;
         failure.into_inner().map_or(Ok(()), Err)?;
+        check_distinct(leaves.iter().copied())?;
         names
     } else {
         // A server sends the leaves along with the names.
@@ -172,11 +195,16 @@ pub async fn symbol_table(file: &File, Table { tree, heap }: Table, wanted: Opti
         };
         try_join(LocalHeap::read(file, heap), tree).await?.0
     };
-    check_distinct(leaves.iter().copied())?;
-    let leaves = try_join_eagerly(leaves.into_iter().map(|leaf| leaf_entries(file, leaf))).await?;
-    let mut links = Vec::with_capacity(leaves.iter().map(|entries| entries.len() / entry_len(file)).sum());
-    for entry in leaves.iter().flat_map(|entries| entries.chunks(entry_len(file))) {
-        links.push(symbol(file, entry, &names)?);
+    let mut links = Vec::new();
+    for leaf in leaves {
+        let mut bytes = leaf_start(file, leaf).await?;
+        let len = 8 + file.cursor(&bytes, LEAF).signature(b"SNOD\x01")?.skip(1)?.size(2)? * entry_len(file);
+        if len > bytes.len() {
+            bytes = file.read(leaf, len as u64).await?;
+        }
+        for entry in bytes[8..len].chunks(entry_len(file)) {
+            links.push(symbol(file, entry, &names)?.into());
+        }
     }
     Ok(links)
 }
@@ -194,12 +222,6 @@ fn entry_len(file: &File) -> usize {
 
 async fn leaf_start(file: &File, address: u64) -> Result<Bytes> {
     file.read_up_to(address, (8 + USUAL_SYMBOLS * entry_len(file)) as u64).await
-}
-
-async fn leaf_entries(file: &File, address: u64) -> Result<Bytes> {
-    let start = leaf_start(file, address).await?;
-    let count = file.cursor(&start, LEAF).signature(b"SNOD\x01")?.skip(1)?.size(2)?;
-    Ok(file.complete(address, &start, (8 + count * entry_len(file)) as u64).await?.slice(8..))
 }
 
 fn symbol(file: &File, entry: &[u8], names: &LocalHeap) -> Result<Link> {

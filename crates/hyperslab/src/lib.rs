@@ -30,8 +30,10 @@ mod shares;
 mod slabs;
 mod table;
 mod times;
+mod unicode;
 mod verify;
 mod view;
+mod walk;
 mod zarr;
 
 pub use array::Array;
@@ -66,4 +68,5 @@ pub use output::{
 pub use rechunk::{RechunkOptions, Rechunked, ZarrOptions};
 pub use table::{Decoding, Filter, Limit};
 pub use times::{Clock, Ticks};
+pub use unicode::widen;
 pub use verify::{Subject, Verified, VerifyOptions, verify};

@@ -156,16 +156,6 @@ fn as_netcdf(top: &Group, mut items: Vec<Item>) -> Result<Vec<Item>> {
         let Some(Variable { array: node, dims, attributes, .. }) = variables.remove(&names) else {
             return !dimensions.contains(&item.names);
         };
-        // netCDF-C cuts a dataset to the length of a scale that is too short for it, which would lose values.
-        let mut shapes = array.shape().into_iter().flatten().zip(node.info().shape.iter().flatten());
-        if shapes.any(|(stored, shown)| stored > shown) {
-            let name = |(k, dim): (usize, String)| match (array.shape(), &node.info().shape) {
-                (Some(stored), Some(shown)) if stored[k] == shown[k] => dim,
-                _ => format!("{name}_dim_{k}"),
-            };
-            (item.dims, item.shown) = (Some(dims.into_iter().enumerate().map(name).collect()), attributes);
-            return true;
-        }
         // Outside NetCDF's own variables, h5py's enum is a boolean and its pair of floats is a complex number.
         let is_h5pys = matches!(array.dtype(), Ok(DataType::Bool | DataType::Number(Number::C64 | Number::C128)));
         let node =

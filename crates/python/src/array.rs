@@ -97,7 +97,7 @@ impl Array {
     /// Like NumPy, gives a scalar for an index that names one element and has no ellipsis.
     fn read<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, index) = (key.py(), to_index(key)?);
-        finish(py, call(py, || self.0.read(&index))?, &index)
+        finish(py, call(py, || self.0.widened().read(&index))?, &index)
     }
 }
 
@@ -114,7 +114,8 @@ pub(crate) fn read_many<'py>(
     parts: Vec<(Bound<'py, Array>, Bound<'py, PyAny>)>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let indices = parts.iter().map(|(_, key)| to_index(key)).collect::<PyResult<Vec<_>>>()?;
-    let parts: Vec<_> = parts.iter().zip(&indices).map(|((array, _), index)| (&array.get().0, &index[..])).collect();
+    let arrays: Vec<_> = parts.iter().map(|(array, _)| array.get().0.widened()).collect();
+    let parts: Vec<_> = arrays.iter().zip(&indices).map(|(array, index)| (&**array, &index[..])).collect();
     let all = call(py, || hyperslab::Array::read_many(&parts))?;
     all.into_iter().zip(&indices).map(|(values, index)| finish(py, values, index)).collect()
 }

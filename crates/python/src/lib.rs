@@ -7,6 +7,7 @@ mod file_like;
 mod frames;
 mod group;
 mod index;
+mod ndarray;
 mod numpy;
 mod open;
 mod rechunk;

@@ -1,29 +1,18 @@
 //! Types and values as NumPy's.
 
-use std::ffi::c_int;
-use std::ptr::null_mut;
-
-use ::numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
-use ::numpy::{PyArrayDescr, PyArrayDescrMethods};
-use hyperslab::{Attribute, Attributes, Buffer, DataType, Error, Values};
+use ::numpy::PyArrayDescr;
+use hyperslab::{Attribute, Attributes, Buffer, DataType, Error, Values, widen};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyString, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
-use crate::call::{OrRaise, call, exception};
-use crate::text::{to_str, widen};
-
-type Any<'py> = Bound<'py, PyAny>;
+use crate::call::{OrRaise, exception};
+use crate::ndarray::{Any, copy, objects, wrap};
+use crate::text::to_str;
 
 /// Names, each with a value or with the exception that reading it raises.
 pub(crate) type Named<'py> = Vec<(String, Any<'py>)>;
-
-/// Owns the bytes of an array that NumPy sees, so that they are never copied.
-#[pyclass(frozen, module = "hyperslab._native")]
-struct Memory {
-    _bytes: Buffer,
-}
 
 pub(crate) fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static NUMPY: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
@@ -78,71 +67,6 @@ pub(crate) fn to_ndarray(py: Python<'_>, values: Values) -> PyResult<Any<'_>> {
     convert(py, &values, &values.dtype, &values.shape, &values.bytes)
 }
 
-/// An array of exactly `len` bytes, and where they start. NumPy allocates them if `start` is null.
-///
-/// # Safety
-/// Otherwise `start` must have `len` bytes that hold no object pointers, for as long as the array lives.
-unsafe fn new_array<'py>(dtype: &Any<'py>, shape: &[u64], start: *mut u8, len: usize) -> PyResult<(Any<'py>, *mut u8)> {
-    let (py, dtype) = (dtype.py(), dtype.cast::<PyArrayDescr>()?);
-    if shape.iter().fold(dtype.itemsize() as u64, |len, n| len.saturating_mul(*n)) != len as u64 {
-        return Err(exception(py, &Error::internal(format_args!("{len} bytes are no array of {dtype}"))));
-    }
-    let mut lens: Vec<npy_intp> = shape.iter().map(|len| *len as npy_intp).collect();
-    let flags = if start.is_null() { 0 } else { NPY_ARRAY_WRITEABLE };
-    // SAFETY: the bytes are as many as the shape needs. The call takes over a reference to the type, and gives an array.
-    unsafe {
-        let (class, dtype) = (get_type_object(py, NpyTypes::PyArray_Type), dtype.clone().into_dtype_ptr());
-        let (rank, lens, start) = (lens.len() as c_int, lens.as_mut_ptr(), start.cast());
-        let array =
-            PY_ARRAY_API.PyArray_NewFromDescr(py, class, dtype, rank, lens, null_mut(), start, flags, null_mut());
-        let array = Bound::from_owned_ptr_or_err(py, array)?;
-        let start = (*_PyArray_GET_ITEM_DATA(array.as_ptr().cast())).data.cast();
-        Ok((array, start))
-    }
-}
-
-/// `dtype` holds no objects.
-fn wrap<'py>(dtype: &Any<'py>, shape: &[u64], mut bytes: Buffer) -> PyResult<Any<'py>> {
-    let (py, start, len) = (dtype.py(), bytes.as_mut_ptr(), bytes.len());
-    let owner = Bound::new(py, Memory { _bytes: bytes })?;
-    // SAFETY: the bytes stay where they are while their owner lives. The array takes over the reference to the owner,
-    // and Rust never touches them again.
-    unsafe {
-        let (array, _) = new_array(dtype, shape, start, len)?;
-        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr()) {
-            0 => Ok(array),
-            _ => Err(PyErr::fetch(py)),
-        }
-    }
-}
-
-/// `dtype` holds no objects.
-fn copy<'py>(dtype: &Any<'py>, shape: &[u64], elements: &[u8]) -> PyResult<Any<'py>> {
-    // SAFETY: the new array has as many bytes as are copied, and nothing else knows it yet.
-    unsafe {
-        let (array, start) = new_array(dtype, shape, null_mut(), elements.len())?;
-        start.copy_from_nonoverlapping(elements.as_ptr(), elements.len());
-        Ok(array)
-    }
-}
-
-/// An array of the `object` of each slot.
-fn objects<'py>(
-    dtype: &Any<'py>,
-    shape: &[u64],
-    slots: &[[u8; 8]],
-    object: impl Fn(&[u8; 8]) -> PyResult<Any<'py>>,
-) -> PyResult<Any<'py>> {
-    // SAFETY: NumPy allocates the bytes.
-    let (array, start) = unsafe { new_array(dtype, shape, null_mut(), slots.len() * size_of::<*mut ffi::PyObject>())? };
-    for (n, slot) in slots.iter().enumerate() {
-        let object = object(slot)?.into_ptr();
-        // SAFETY: the array has a pointer for each slot. They start as null, which NumPy passes over if it is dropped.
-        unsafe { start.cast::<*mut ffi::PyObject>().add(n).write(object) };
-    }
-    Ok(array)
-}
-
 /// A copy of `elements`, which are of type `dtype` and lie within `values`.
 fn convert<'py>(
     py: Python<'py>,
@@ -158,7 +82,11 @@ fn convert<'py>(
     match dtype {
         _ if is_as_stored(dtype) => copy(numpy_type, shape, elements),
         DataType::Text(0) => module(py)?.call_method1("zeros", (shape, numpy_type)),
-        DataType::Text(len) => wrap(numpy_type, shape, call(py, || widen(elements, *len))?),
+        DataType::Text(len) => {
+            let mut letters = Buffer::zeroed((elements.len() * size_of::<u32>()) as u64).or_raise(py)?;
+            widen(elements, *len, &mut letters);
+            wrap(numpy_type, shape, letters)
+        }
         DataType::Array { base, shape: inner } => convert(py, values, base, &[shape, inner].concat(), elements),
         DataType::Compound { size, fields } => {
             let records = module(py)?.call_method1("zeros", (shape, numpy_type))?;

@@ -1,7 +1,6 @@
 //! The LZ4 and bitshuffle filters. Both cut a chunk into blocks that are compressed alone.
 
-use hyperslab_core::codec::{Codec, Lz4Block, Zstd, room_for, unshuffle_bits};
-use hyperslab_core::model::Buffer;
+use hyperslab_core::codec::{Codec, Lz4Block, Zstd, room_for, unshuffle_bits, with_scratch};
 use hyperslab_core::{Error, Result};
 
 use crate::cursor::{Cursor, Widths, damaged};
@@ -84,14 +83,13 @@ impl Codec for Bitshuffle {
         // What does not make a whole eight elements is stored as it is.
         let (shuffled, plain) = room_for(output, len)?.split_at_mut(len / self.element_len / 8 * 8 * self.element_len);
         let block_len = block_elements.saturating_mul(self.element_len).min(shuffled.len()).max(1);
-        let mut scratch = Buffer::zeroed(block_len as u64)?;
         for output in shuffled.chunks_mut(block_len) {
-            let decoded = &mut scratch[..output.len()];
-            let rows = match self.compressor {
-                Some(codec) => fill(codec, next_block(&mut cursor)?, decoded).map(|()| &*decoded)?,
-                None => cursor.take(output.len())?,
-            };
-            unshuffle_bits(rows, self.element_len, output);
+            match self.compressor {
+                Some(codec) => with_scratch(output.len(), |rows| {
+                    fill(codec, next_block(&mut cursor)?, rows).map(|()| unshuffle_bits(rows, self.element_len, output))
+                })?,
+                None => unshuffle_bits(cursor.take(output.len())?, self.element_len, output),
+            }
         }
         plain.copy_from_slice(cursor.take(plain.len())?);
         Ok(len)

@@ -7,9 +7,9 @@ mod types;
 mod unreadable;
 mod view;
 
-use futures::future::{TryFutureExt, try_join_all};
-use hyperslab_core::Result;
+use futures::future::TryFutureExt;
 use hyperslab_core::model::Attributes;
+use hyperslab_core::{Result, try_join_eagerly};
 
 pub use dimensions::axis_names;
 pub use view::view;
@@ -18,6 +18,7 @@ use crate::attributes::StoredAttributes;
 use crate::element::Dialect;
 use crate::entity::Entity;
 use crate::faults::unless_unreadable;
+use crate::links;
 use crate::message::datatype::{Class, Datatype};
 use crate::message::layout::{Chunking, Layout};
 use crate::message::link::{Link, Target};
@@ -81,16 +82,16 @@ async fn is_only_dimension(entity: &Entity) -> Result<bool> {
 
 /// The names in a group. Only where NetCDF's bookkeeping can be among them are the members opened to leave it out.
 pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
-    let links = group.links().await?;
-    if !links.tracks_order && !is_netcdf(group.file_root()).await? {
-        return Ok(links.all.iter().map(|link| link.name.clone()).collect());
+    if !links::tracks_order(&group.file, &group.header)? && !is_netcdf(group.file_root()).await? {
+        return links::names(&group.file, &group.header).await;
     }
+    let links = group.links().await?;
     let is_hidden = async |link: &Link| {
         let Target::Hard(address) = link.target else { return Ok(false) };
         let Some(member) = unless_unreadable(group.child(&link.name, address).await)? else { return Ok(false) };
         Ok::<_, hyperslab_core::Error>(!(member.is_group() || member.is_dataset()) || is_only_dimension(&member).await?)
     };
-    let hidden = try_join_all(links.all.iter().map(&is_hidden)).await?;
+    let hidden = try_join_eagerly(links.all.iter().map(&is_hidden)).await?;
     Ok(links.all.iter().zip(hidden).filter(|(_, hidden)| !hidden).map(|(link, _)| link.name.clone()).collect())
 }
 

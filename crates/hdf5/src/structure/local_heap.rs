@@ -58,8 +58,11 @@ impl LocalHeap {
         let mut cursor = file.cursor(&prefix, WHAT);
         cursor.signature(b"HEAP")?.version(0..=0)?;
         let (len, data) = (cursor.skip(3)?.length()?, cursor.skip(widths.length)?.address()?);
-        if !may_page || !(PAGED_FROM..=limits::STRUCTURE_LEN).contains(&len) {
+        if len < PAGED_FROM {
             return file.complete(data, &[], len).await.map(Self::Whole);
+        }
+        if !may_page || len > limits::STRUCTURE_LEN {
+            return file.read(data, len).await.map(Self::Whole);
         }
         let (start, pages) = (file.range(data, len)?.start, vec![OnceLock::new(); len.div_ceil(PAGE_LEN) as usize]);
         Ok(Self::Paged(Pages { object: file.object.clone(), start, len, pages, whole: OnceLock::new() }))

@@ -1,19 +1,9 @@
 //! Decodes the blocks of both versions of Blosc, with our own codecs and shuffles.
 
-use std::cell::Cell;
-
 use super::{BloscHeader, damaged};
 use crate::codec::lzf::BloscLz;
-use crate::codec::{Codec, Deflate, Lz4Block, Shuffle, Zstd, unshuffle_bits};
-use crate::model::Buffer;
+use crate::codec::{Codec, Deflate, Lz4Block, Shuffle, Zstd, unshuffle_bits, with_scratch};
 use crate::{Error, Result};
-
-/// A thread keeps the room for a shuffled block up to this size.
-const KEPT_SCRATCH: usize = 4 << 20;
-
-thread_local! {
-    static SHUFFLED: Cell<Buffer> = Cell::default();
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Shuffling {
@@ -80,21 +70,18 @@ impl BlockFormat {
             Shuffling::Bits if self.is_blosc2 || count.is_multiple_of(8) => count / 8 * 8,
             _ => return self.decode_streams(stored, output),
         };
-        let mut scratch = SHUFFLED.take();
-        let decoded = scratch.scratch(output.len() as u64)?;
-        self.decode_streams(stored, decoded)?;
-        let (shuffled, plain) = decoded.split_at(shuffled_count * self.item_size);
-        let (elements, rest) = output.split_at_mut(shuffled.len());
-        if self.shuffling == Shuffling::Bits {
-            unshuffle_bits(shuffled, self.item_size, elements);
-        } else {
-            Shuffle(self.item_size).decode(shuffled, elements)?;
-        }
-        rest.copy_from_slice(plain);
-        if scratch.len() <= KEPT_SCRATCH {
-            SHUFFLED.set(scratch);
-        }
-        Ok(())
+        with_scratch(output.len(), |decoded| {
+            self.decode_streams(stored, decoded)?;
+            let (shuffled, plain) = decoded.split_at(shuffled_count * self.item_size);
+            let (elements, rest) = output.split_at_mut(shuffled.len());
+            if self.shuffling == Shuffling::Bits {
+                unshuffle_bits(shuffled, self.item_size, elements);
+            } else {
+                Shuffle(self.item_size).decode(shuffled, elements)?;
+            }
+            rest.copy_from_slice(plain);
+            Ok(())
+        })
     }
 
     fn decode_streams(&self, mut stored: &[u8], output: &mut [u8]) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use super::blocks::{BlockFormat, Shuffling};
 use super::{BloscHeader, cut_short, damaged};
-use crate::codec::{Codec, room_for};
-use crate::model::{Buffer, byte_len};
+use crate::codec::{Codec, room_for, with_scratch};
+use crate::model::byte_len;
 use crate::{Error, Result};
 
 /// A frame's header is MessagePack with numbers of fixed width, so its fields have fixed places.
@@ -59,9 +59,9 @@ impl Codec for Blosc2Frame {
         if tiles.tile[1..] == tiles.shape[1..] && len == output.len() {
             return decode_only_chunk(frame, item_size, output).map(|()| len);
         }
-        let mut tiled = Buffer::zeroed(len as u64)?;
-        decode_only_chunk(frame, item_size, &mut tiled)?;
-        tiles.assemble(&tiled, item_size, output);
+        with_scratch(len, |tiled| {
+            decode_only_chunk(frame, item_size, tiled).map(|()| tiles.assemble(tiled, item_size, output))
+        })?;
         Ok(output.len())
     }
 }

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from limits import CORES, on_cores
+from limits import CORES
 
 from rows import Floor, Input
+from rows._arrays import FILE, median_seconds, read_file
 
-FILE, NAME = "data.h5", "data"
+NAME = "data"
 Maker = Callable[[int, np.random.Generator], Any]
 
 
@@ -71,27 +72,26 @@ def by_netcdf4(folder: Path) -> Any:
         return file[NAME][...]
 
 
-def copy_seconds(folder: Path) -> float:
-    """The file from the page cache into new memory, on all cores."""
-    share = (folder / FILE).stat().st_size // CORES
-    with (folder / FILE).open("rb") as file:
-        return on_cores(lambda core: os.preadv(file.fileno(), [np.empty(share, "u1")], core * share), range(CORES))
-
-
-def decode_seconds(decode: Callable[[bytes, int], object], folder: Path) -> float:
-    """Getting the result's pages, and reading each chunk and giving it to `decode` with its length, on all cores."""
+def decode_seconds(decode: Callable[[np.ndarray, np.ndarray], object], folder: Path) -> float:
+    """Reading each chunk, and `decode(stored, output)` into a new array, on all cores. It must release the GIL."""
     dataset, chunks = h5py_dataset(folder), []
     dataset.id.chunk_iter(chunks.append)
-    length = dataset.nbytes // len(chunks)
 
-    def share(core: int) -> None:
-        result = np.empty(length * len(chunks) // CORES, "u1")
-        result[:: mmap.PAGESIZE] = 0
-        for chunk in chunks[core::CORES]:
-            decode(os.pread(file.fileno(), chunk.size, chunk.byte_offset), length)
+    def decode_all() -> np.ndarray:
+        result = np.empty((len(chunks), dataset.nbytes // len(chunks)), "u1")
+
+        def share(numbers: np.ndarray) -> None:
+            stored = np.empty(max(chunk.size for chunk in chunks), "u1")
+            for n in numbers:
+                os.preadv(file.fileno(), [stored[: chunks[n].size]], chunks[n].byte_offset)
+                decode(stored[: chunks[n].size], result[n])
+
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(share, np.array_split(range(len(chunks)), CORES)))
+        return result
 
     with (folder / FILE).open("rb") as file:
-        return on_cores(share, range(CORES))
+        return median_seconds(decode_all)
 
 
-COPY = Floor("copying the file to new memory", copy_seconds)
+COPY = Floor("copying the file to new memory", lambda folder: median_seconds(lambda: read_file(folder / FILE)))
