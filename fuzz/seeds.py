@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
+import hdf5plugin
 import numcodecs
 import numpy as np
 
@@ -78,7 +79,7 @@ def filtered_chunk(values: np.ndarray, options: dict) -> bytes:
             message += (
                 struct.pack("<H", code) + name_len + struct.pack(f"<HH{len(numbers)}I", flags, len(numbers), *numbers)
             )
-        return chunk(PIPELINE, values.nbytes, dataset.id.read_direct_chunk((0,))[1], message)
+        return chunk(PIPELINE, values.nbytes, dataset.id.read_direct_chunk((0,) * values.ndim)[1], message)
 
 
 def n_bit(values: np.ndarray) -> dict:
@@ -100,6 +101,9 @@ def chunks() -> Iterator[bytes]:
         filters = [*COMPRESSORS, {"shuffle": True, "fletcher32": True}, {"scaleoffset": 2 * (dtype == "<f8")}]
         filters += [{"compression": "szip", "compression_opts": (kind, 8)} for kind in ("ec", "nn")]
         yield from (filtered_chunk(values, dict(options)) for options in filters)
+        for n, name in enumerate(["blosclz", "lz4", "zstd", "zlib"]):
+            for shaped in (values, values.reshape(2, -1), np.zeros_like(values)):
+                yield filtered_chunk(shaped, dict(hdf5plugin.Blosc2(name, filters=n)))
         if dtype != "<f8":
             yield filtered_chunk(values, n_bit(values))
     with tempfile.TemporaryDirectory() as name:

@@ -193,3 +193,59 @@ def test_chunks_in_a_shard(tmp_path):
 def test_nesting_in_json_and_xml(tmp_path, command, name, start, part):
     (tmp_path / name).write_text(start + part * 400_000)
     assert name in command("info", tmp_path / name, status=1).stderr
+
+
+def patch(path, before, offset, number, width=8):
+    content = bytearray(path.read_bytes())
+    start = content.index(before) + offset
+    content[start : start + width] = number.to_bytes(width, "little")
+    path.write_bytes(content)
+
+
+def test_the_length_of_a_chunk(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("a", (777,), "f8", chunks=(333,))
+    patch(path, struct.pack("<II", 333, 8), 0, 2**31 + 1, width=4)
+    with refused("bytes in one chunk.*the limit is"):
+        hs.open(path)["a"][0]
+
+
+def test_the_length_of_a_structure(path):
+    with h5py.File(path, "w") as file:
+        file["a"] = "text"
+    patch(path, b"GCOL", 8, 2**31 + 8)
+    grow(path, 2**32)
+    with refused("bytes in one structure.*the limit is"):
+        hs.open(path)["a"][()]
+
+
+def test_mappings_and_their_names(path):
+    with h5py.File(path, "w") as file:
+        add_virtual(file, "long", ["x" * 8192])
+    with refused("source's name.*the limit is"):
+        hs.open(path)["long"][:]
+    # The count follows the headers of the heap and of its first object, and a version.
+    patch(path, b"GCOL", 33, 2**22 + 1)
+    with refused("mappings.*the limit is"):
+        hs.open(path)["long"][:]
+
+
+def test_the_directory_of_a_zip_archive(tmp_path):
+    end = b"PK\x05\x06" + bytes(8) + struct.pack("<IIH", 2**28 + 1, 0, 0)
+    (tmp_path / "a.zip").write_bytes(b"PK\x03\x04" + end)
+    with refused("zip directory of more than 256 MiB"):
+        hs.open(tmp_path / "a.zip")
+
+
+def test_positions_without_a_frame(tmp_path):
+    (tmp_path / "a.raw").write_bytes(b"1")
+    with pytest.raises(hs.ArgumentError, match="far too large"):
+        hs.open_raw(tmp_path / "a.raw", "u1", (1, 1), (2**24 + 2,))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "cause"), [("a.csv", [1, 2**22 + 1], "columns"), ("a.png", [2**14] * 2, "pixels")]
+)
+def test_the_size_of_an_output(tmp_path, command, name, shape, cause):
+    (tmp_path / "in").mkdir()
+    assert cause in command("read", write_zarr(tmp_path / "in", shape, shape), "-o", tmp_path / name, status=1).stderr

@@ -245,6 +245,17 @@ def test_a_damaged_variable_does_not_vanish_unnoticed(path):
         _ = hs.open(path).dimensions
 
 
+@pytest.mark.parametrize("node", [0, 1])
+def test_a_chunk_index_that_is_out_of_order_does_not_pass_for_holes(path, node):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("a", data=np.ones(200, "u1"), chunks=(1,))
+    content = bytearray(path.read_bytes())
+    content[content.index(b"TREE\x01" + bytes([node])) + 24 + 32 + 8] ^= 0x80
+    path.write_bytes(content)
+    with pytest.raises(hs.CorruptError, match="out of order"):
+        hs.open(path)["a"][:]
+
+
 def test_two_members_of_one_name(path):
     with h5py.File(path, "w") as file:
         file["twin1"], file["twin2"] = np.ones(2), np.ones((3, 3))
