@@ -177,3 +177,20 @@ def test_a_virtual_dataset_that_is_its_own_source(tmp_path):
         file.create_virtual_dataset("a", layout)
     with pytest.raises(hs.UnsupportedError, match="circle"):
         hs.open(tmp_path / "a.h5")["a"][:]
+
+
+@pytest.mark.parametrize("rows", [1, 3, 8])
+def test_a_source_that_has_grown_or_was_cut_short(tmp_path, rows):
+    values = np.arange(rows * 4).reshape(rows, 4)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        layout = h5py.VirtualLayout((2, 5, 4), "i8")
+        layout[0], layout[1] = (h5py.VirtualSource(".", name, (5, 4)) for name in ("resized", "wider"))
+        file["resized"], file["wider"] = values, np.ones((5, 8), "i8")
+        file.create_virtual_dataset("virtual", layout)
+    ours = hs.open(tmp_path / "a.h5")["virtual"]
+    assert ours[0, :rows].tolist() == h5py.File(tmp_path / "a.h5")["virtual"][0, :rows].tolist() == values[:5].tolist()
+    with pytest.raises(hs.CorruptError, match="as many elements"):
+        ours[1]
+    if rows < 5:
+        with pytest.raises(hs.CorruptError, match="smaller than its mapping"):
+            ours[0]

@@ -184,18 +184,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// What NetCDF writes where a variable without `_FillValue` was given no value.
+/// That of characters is a NUL.
 pub(crate) fn default_fill(dtype: &DataType) -> Vec<u8> {
-    const FLOAT_FILL: f64 = 9.969_209_968_386_869e36;
-    match dtype.number() {
-        Some(Number::I8) => (-127_i8).to_ne_bytes().into(),
-        Some(Number::I16) => (-32_767_i16).to_ne_bytes().into(),
-        Some(Number::I32) => (i32::MIN + 1).to_ne_bytes().into(),
-        Some(Number::I64) => (i64::MIN + 2).to_ne_bytes().into(),
-        Some(Number::U64) => (u64::MAX - 1).to_ne_bytes().into(),
-        Some(Number::F32) => (FLOAT_FILL as f32).to_ne_bytes().into(),
-        Some(Number::F64) => FLOAT_FILL.to_ne_bytes().into(),
-        Some(unsigned) => vec![0xff; unsigned.size()],
-        None => vec![0; dtype.size()],
-    }
+    dtype.number().and_then(Number::netcdf_fill).unwrap_or_else(|| vec![0; dtype.size()])
 }

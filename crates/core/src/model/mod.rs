@@ -2,6 +2,7 @@
 
 mod buffer;
 mod cell;
+mod default_fill;
 mod descr;
 mod dtype;
 mod heap;

@@ -15,7 +15,6 @@ use hyperslab_core::context::lock;
 use hyperslab_core::model::{ArrayNode, Piece, Selection};
 use hyperslab_core::{Error, Result, ResultExt};
 
-use crate::cursor::damaged;
 use crate::dataset::Dataset;
 use crate::element::{Dialect, Element};
 use crate::entity::Entity;
@@ -26,8 +25,8 @@ use crate::structure::global_heap::Collection;
 use cast::Cast;
 use cover::{Cover, Part};
 use mappings::Mapping;
-use pairing::Pairing;
-use slab::{Product, WHAT};
+use pairing::{Pairing, too_small};
+use slab::{Product, Slab, WHAT};
 
 pub struct Mapped {
     sources: Sources,
@@ -200,7 +199,8 @@ impl Mapped {
     ) -> Result<Vec<Piece>> {
         let cast = self.cast(dataset, element)?;
         let sources = entry.mapping.source.products(dataset.shape())?;
-        let (pairing, mut requests) = (Pairing::new(&entry.targets, &sources)?, Vec::new());
+        let pairing = Pairing::new(&entry.targets, &sources, matches!(entry.mapping.source, Slab::All))?;
+        let mut requests = Vec::new();
         for (number, parts) in parts.iter().enumerate() {
             for part in parts {
                 requests.extend(pairing.requests(number, selection, part)?);
@@ -209,7 +209,7 @@ impl Mapped {
         let fits =
             |selection: &Selection| selection.axes.iter().zip(dataset.shape()).all(|(axis, len)| axis.last() < *len);
         if dataset.info().shape.is_none() || !requests.iter().all(|request| fits(&request.selection)) {
-            return Err(damaged(WHAT, "this source is smaller than its mapping"));
+            return Err(too_small());
         }
         let found = try_join_all(requests.iter().map(|request| dataset.pieces(&request.selection))).await?;
         let placed = requests

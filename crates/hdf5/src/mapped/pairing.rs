@@ -1,8 +1,8 @@
 //! Pairs elements of a virtual dataset with those of a source. The two sides of a mapping have the same number of
 //! elements, but need not have the same shape.
 
-use hyperslab_core::Result;
 use hyperslab_core::model::{Axis, Indices, Piece, Selection, for_each_combination};
+use hyperslab_core::{Error, Result};
 
 use super::cover::Part;
 use super::slab::{Positions, Product, WHAT, count};
@@ -32,22 +32,29 @@ fn long_axes(product: &[Positions]) -> impl DoubleEndedIterator<Item = usize> {
     (0..product.len()).filter(|k| product[*k].len() != 1)
 }
 
+pub fn too_small() -> Error {
+    damaged(WHAT, "this source is smaller than its mapping")
+}
+
 impl<'a> Pairing<'a> {
-    pub fn new(targets: &'a [Product], sources: &'a [Product]) -> Result<Self> {
-        let (mut shared, mut row_len) = (Vec::new(), 1_u64);
+    /// A mapping of a whole source still holds, for the rows that both sides have, when the source has grown or been
+    /// cut along its first axis.
+    pub fn new(targets: &'a [Product], sources: &'a [Product], is_whole_source: bool) -> Result<Self> {
+        let (mut shared, mut row_len, mut may_differ) = (Vec::new(), 1_u64, false);
         if let ([target], [source]) = (targets, sources) {
             let pairs = long_axes(target).rev().zip(long_axes(source).rev());
             shared.extend(pairs.take_while(|(t, s)| target[*t].len() == source[*s].len()));
             row_len = shared.iter().fold(1, |len, (t, _)| target[*t].len().saturating_mul(len));
+            may_differ = is_whole_source && long_axes(source).all(|s| s == 0 || shared.iter().any(|pair| pair.1 == s));
         }
         let starts = |products: &[Product]| {
             products.iter().try_fold(vec![0_u64], |mut starts, product| {
                 starts.push(starts[starts.len() - 1].saturating_add(count(product)? / row_len.max(1)));
-                Ok::<_, hyperslab_core::Error>(starts)
+                Ok::<_, Error>(starts)
             })
         };
         let (target_starts, source_starts) = (starts(targets)?, starts(sources)?);
-        if target_starts.last() != source_starts.last() || target_starts.last() == Some(&u64::MAX) {
+        if !may_differ && target_starts.last() != source_starts.last() || target_starts.last() == Some(&u64::MAX) {
             return Err(damaged(WHAT, "a source does not have as many elements as are mapped to it"));
         }
         Ok(Self { targets, sources, shared, target_starts, source_starts })
@@ -73,6 +80,9 @@ impl<'a> Pairing<'a> {
             while done < steps.len() {
                 limits::check("chunks in one selection", requests.len() as u64, limits::CHUNKS)?;
                 let rows = steps.slice(done..steps.len()).rebased(first_row.wrapping_neg(), 1);
+                if Some(&rows.first()) >= self.source_starts.last() {
+                    return Err(too_small());
+                }
                 let (selection, source_inner) = self.locate(&rows, &places);
                 let taken = source_inner.map_or(1, |k| selection.axes[k].len());
                 if let Some(k) = inner {

@@ -198,7 +198,7 @@ impl Group {
         let name = match (self.locate(variable.axes[k]).await?, variable.axes[k]) {
             (Some((owner, place)), _) => {
                 let dimension = owner.dimension(&*Survey::read(&owner.entity).await?, place).await?;
-                if dimension.unlimited || dimension.len == len {
+                if dimension.len == len || dimension.unlimited && dimension.len > len {
                     return Ok(dimension);
                 }
                 None

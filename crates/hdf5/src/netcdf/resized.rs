@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt};
 use hyperslab_core::Result;
-use hyperslab_core::model::{ArrayInfo, ArrayNode, Attributes, Buffer, DataType, Number, Piece, Selection, Values};
+use hyperslab_core::model::{ArrayInfo, ArrayNode, Attributes, Buffer, DataType, Piece, Selection, Values};
 
 use crate::dataset::Dataset;
 
@@ -22,27 +22,12 @@ impl Resized {
         let content = self.dataset.content()?;
         let default = match content.element.dtype {
             DataType::Number(number) | DataType::Enum { base: number, .. } if !content.declares_fill() => {
-                default_fill(number)
+                number.netcdf_fill()
             }
             _ => None,
         };
         default.map_or_else(|| content.delivered_fill(true), |bytes| Ok(bytes.into()))
     }
-}
-
-fn default_fill(number: Number) -> Option<Vec<u8>> {
-    const FLOAT: f32 = 9.969_21e36;
-    Some(match number {
-        Number::I8 => (-127_i8).to_ne_bytes().into(),
-        Number::I16 => (-32_767_i16).to_ne_bytes().into(),
-        Number::I32 => (-2_147_483_647_i32).to_ne_bytes().into(),
-        Number::I64 => (i64::MIN + 2).to_ne_bytes().into(),
-        Number::U8 | Number::U16 | Number::U32 => vec![u8::MAX; number.size()],
-        Number::U64 => (u64::MAX - 1).to_ne_bytes().into(),
-        Number::F32 => FLOAT.to_ne_bytes().into(),
-        Number::F64 => f64::from(FLOAT).to_ne_bytes().into(),
-        Number::F16 | Number::C64 | Number::C128 => return None,
-    })
 }
 
 impl ArrayNode for Resized {
