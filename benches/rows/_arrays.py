@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from limits import CORES, on_cores
 
-from rows import Input
+from rows import Floor, Input
 
 FILE = "data.h5"
 GZIP = {"compression": "gzip", "shuffle": True}
@@ -85,14 +85,26 @@ def read_file(path: Path, cores: int = CORES) -> np.ndarray:
 
 
 def inflate_seconds(folder: Path, cores: int = CORES) -> float:
-    """libdeflate on every chunk of "a", with the input in memory."""
+    """libdeflate on every chunk of every array in the folder, with the input in memory."""
     import deflate
+    import h5py
 
-    array, places = h5py_array(folder), []
-    array.id.chunk_iter(lambda chunk: places.append(chunk.chunk_offset))
-    chunks = [array.id.read_direct_chunk(place)[1] for place in places]
-    size = int(np.prod(array.chunks)) * array.dtype.itemsize
-    return on_cores(lambda chunk: deflate.zlib_decompress(chunk, size), chunks, min(cores, len(chunks)))
+    chunks = []
+    for array in (array for path in folder.glob("*.h5") for array in h5py.File(path).values()):
+        found, size = [], int(np.prod(array.chunks)) * array.dtype.itemsize
+        array.id.chunk_iter(found.append)
+        chunks += [(array.id.read_direct_chunk(chunk.chunk_offset)[1], size) for chunk in found]
+    return on_cores(lambda chunk: deflate.zlib_decompress(*chunk), chunks, min(cores, len(chunks)))
+
+
+def inflate_and(what: str, work: Callable[[np.ndarray], object], cores: int = 1) -> Floor:
+    """libdeflate, and work on the decoded array that `cores` could share."""
+
+    def seconds(folder: Path) -> float:
+        values = h5py_array(folder)[...]
+        return inflate_seconds(folder) + median_seconds(lambda: work(values)) / cores
+
+    return Floor(f"libdeflate and {what}", seconds)
 
 
 def forget(folder: Path) -> None:

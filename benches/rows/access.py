@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from limits import CORES
 
 from rows import Floor, Input, Row, Work
 from rows._arrays import (
@@ -21,6 +22,7 @@ from rows._arrays import (
     h5py_array,
     h5py_cached,
     hidefix_all,
+    inflate_and,
     inflate_seconds,
     median_seconds,
     one_array,
@@ -49,6 +51,7 @@ def everything(_shape: tuple[int, ...]) -> Any:
     return ...
 
 
+@cache
 def positions(shape: tuple[int, ...], share: float) -> np.ndarray:
     return np.random.default_rng(0).integers(0, shape[0], round(shape[0] * share))
 
@@ -90,11 +93,6 @@ def elements(array: Any) -> np.ndarray:
 
 def row_starts(rows: Any) -> np.ndarray:
     return np.array([row[0] for row in rows])
-
-
-def iteration_seconds(folder: Path) -> float:
-    values = h5py_array(folder)[...]
-    return median_seconds(lambda: row_starts(values)) + inflate_seconds(folder)
 
 
 def million_in_blocks(folder: Path) -> np.ndarray:
@@ -242,7 +240,7 @@ ROWS = [
         "A million unsorted positions among ten million, gzip",
         SERIES,
         partial(positions, share=0.1),
-        INFLATE,
+        inflate_and("random access to memory", lambda values: values.take(positions(values.shape, 0.1)), CORES),
         "h5py, all of it",
         "hidefix",
     ),
@@ -259,7 +257,7 @@ ROWS = [
             "h5py, all of it": lambda folder: row_starts(h5py_array(folder)[...]),
             "hidefix": lambda folder: row_starts(hidefix_all(folder)),
         },
-        Floor("libdeflate, and the loop over an array in memory", iteration_seconds),
+        inflate_and("the loop over an array in memory", row_starts),
     ),
     classic(
         "classic-fixed",
@@ -300,5 +298,6 @@ ROWS = [
         Input("tracks", write_tracks),
         ours_table,
         {program: partial(peer_table, program=program) for program in ("h5py", "hidefix")},
+        INFLATE,
     ),
 ]

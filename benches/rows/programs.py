@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rows import Floor, Input, Row, Work
-from rows._arrays import FILE, GZIP, MAP, h5py_array, hidefix_all, inflate_seconds, median_seconds, one_array
+from rows._arrays import FILE, GZIP, MAP, h5py_array, hidefix_all, inflate_and, median_seconds, one_array
 
 ROOT = Path(__file__).resolve().parents[2]
 SMALL = one_array("small", 10, 10)
@@ -115,7 +115,7 @@ ROWS = [
         MAP,
         lambda folder: int(run(example(), folder / FILE, "a")),
         {"h5py": lambda folder: total(h5py_array(folder)[...]), "hidefix": lambda folder: total(hidefix_all(folder))},
-        Floor("libdeflate", inflate_seconds),
+        inflate_and("the sum in memory", total),
         through="Rust",
     ),
 ]
