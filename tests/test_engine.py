@@ -193,3 +193,23 @@ def test_mistyped_names_get_a_suggestion(path):
 def test_file_urls_with_and_without_escapes(tmp_path):
     path = write(tmp_path / "100% é.h5", VALUES[:20, :500])
     assert list(hs.open(path.as_uri())) == list(hs.open(f"file://{path}")) == ["packed", "plain", "rows"]
+
+
+def test_more_chunks_than_the_first_block_of_the_cache_holds(tmp_path):
+    values = np.arange(10_000_000, dtype="i4").reshape(2000, 5000)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", (2001, 5000), "i4", chunks=(1, 5000), shuffle=True, fillvalue=-1)[:2000] = values
+    array = hs.open(tmp_path / "a.h5")["a"]
+    for column, decoded in [(7, values.nbytes), (4000, 0)]:
+        found, before = [], hs.stats()["bytes_decoded"]
+        found.extend(array[row, column] for row in range(2001))
+        assert found == [*values[:, column], -1]
+        assert hs.stats()["bytes_decoded"] - before == decoded
+
+
+@pytest.mark.parametrize("key", [..., np.s_[1::3, 5:]])
+def test_tiny_chunks_that_each_thread_plans_for_itself(tmp_path, key):
+    values = VALUES.reshape(-1, 10)[:110_000]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", data=values, chunks=(1, 10), fletcher32=True)
+    np.testing.assert_array_equal(hs.open(tmp_path / "a.h5")["a"][key], values[key])

@@ -52,7 +52,9 @@ class Node(Generic[Handle]):
 
     @property
     def _place(self) -> str:
-        return self.source if self.name == "/" else f"{self.source}: {self.name}"
+        """For messages. A name from a file may hold what a terminal would obey."""
+        place = self.source if self.name == "/" else f"{self.source}: {self.name}"
+        return place if place.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in place)
 
     def close(self) -> None:
         """Gives back idle file descriptors at once. Reading again opens what it needs."""

@@ -56,10 +56,13 @@ def table(
         labels = {"source": group.source, "group": group.name} if label else {}
         return part | {name: np.full(len(part[names[0]]), text, object) for name, text in labels.items()}
 
-    roots = side_by_side(lambda source: open(source, storage_options=storage_options), sources, _AT_ONCE)
-    at_once = _AT_ONCE if any(root._handle.is_remote for root in roots) else _AT_ONCE_ON_DISK
+    is_local = all(isinstance(source, str | os.PathLike) and "://" not in str(source) for source in sources)
+    at_once = _AT_ONCE_ON_DISK if is_local else _AT_ONCE
+    roots = side_by_side(lambda source: open(source, storage_options=storage_options), sources, at_once)
     parts = side_by_side(lambda place: read(*place), [(root, path) for root in roots for path in paths], at_once)
-    return {name: _join(name, [part.pop(name) for part in parts]) for name in list(parts[0])}
+    found = list(parts[0])
+    joined = side_by_side(lambda name: _join(name, [part.pop(name) for part in parts]), found, _AT_ONCE_ON_DISK)
+    return dict(zip(found, joined, strict=True))
 
 
 def _join(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:

@@ -44,7 +44,7 @@ def test_python_shows_names_as_text(hostile):
     group, array = file[HOSTILE], file[HOSTILE][HOSTILE]
     for shown in (group, array, group.attrs):
         assert_is_text(repr(shown))
-    for mistake in (lambda: array[5], lambda: group["absent"]):
+    for mistake in (lambda: array[5], lambda: group["absent"], lambda: group[0], lambda: group.attrs["absent"]):
         with pytest.raises(hs.Error) as caught:
             mistake()
         assert_is_text(str(caught.value))

@@ -36,7 +36,7 @@ impl Info {
             if let Node::Group(_) = node {
                 document["members"] = members.iter().map(|(path, member)| to_json(path, member.as_ref())).collect();
             }
-            lines.extend(format!("{document:#}").lines().map(escape_controls));
+            lines.extend(format!("{document:#}").lines().map(str::to_owned));
         } else {
             lines.push(format!("{}  {}", node.path(), describe(&node)));
             match node.attrs() {
@@ -79,11 +79,6 @@ fn attribute_line(name: &str, value: &Result<Attribute>) -> String {
         Some((end, _)) => format!("  {name} = {}...", &text[..end]),
         None => format!("  {name} = {text}"),
     }
-}
-
-/// JSON allows some control characters in strings that a terminal would obey.
-fn escape_controls(line: &str) -> String {
-    line.chars().map(|c| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
 }
 
 fn failure(error: &Error) -> Value {

@@ -2,15 +2,20 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures::future::Shared;
 use lru::LruCache;
 
-use super::lock;
+use super::{Context, lock};
+use crate::Result;
+use crate::model::{Buffer, HUGE_PAGE};
 use crate::storage::Fetch;
 
 /// What an entry costs beside its bytes.
 const OVERHEAD: u64 = 128;
+/// The first small chunks are cut from one block of huge pages, since small pages cost a third as much as decoding.
+/// The block lives until the last of them is evicted, so there is only one, and only in a cache that is much larger.
+const BLOCK_LEN: usize = 32 << 20;
 
 /// The first number is an object's id, so another version of a file never meets these entries.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,11 +41,13 @@ pub(crate) struct Entries {
     by_age: LruCache<Key, (Cached, u64)>,
     bytes: u64,
     capacity: u64,
+    /// What is left of the block. It is made once the cache is clearly in use.
+    block: Option<BytesMut>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self(Mutex::new(Entries { by_age: LruCache::unbounded(), bytes: 0, capacity: 0 }))
+        Self(Mutex::new(Entries { by_age: LruCache::unbounded(), bytes: 0, capacity: 0, block: None }))
     }
 }
 
@@ -70,5 +77,54 @@ impl Entries {
 
     pub(crate) fn remove(&mut self, key: Key) {
         self.bytes -= self.by_age.pop(&key).map_or(0, |entry| entry.1);
+    }
+}
+
+/// Zeroed memory for a chunk that will be cached.
+pub(crate) enum Room {
+    Shared(BytesMut),
+    Own(Buffer),
+}
+
+impl Context {
+    pub(crate) fn room_in_cache(&self, len: u64) -> Result<Room> {
+        let mut entries = self.cache();
+        if entries.bytes >= HUGE_PAGE as u64 / 4 && entries.capacity >= 4 * BLOCK_LEN as u64 && len < HUGE_PAGE as u64 {
+            let block = entries.block.get_or_insert_with(new_block);
+            if len as usize <= block.len() {
+                return Ok(Room::Shared(block.split_to(len as usize)));
+            }
+            *block = BytesMut::new();
+        }
+        drop(entries);
+        Buffer::zeroed(len).map(Room::Own)
+    }
+}
+
+fn new_block() -> BytesMut {
+    let mut block = BytesMut::zeroed(BLOCK_LEN);
+    #[cfg_attr(not(target_os = "linux"), allow(unused_mut))]
+    let mut aligned = block.split_off(block.as_ptr().align_offset(HUGE_PAGE));
+    // SAFETY: the range is the block's own, and the advice does not change its content.
+    #[cfg(target_os = "linux")]
+    let _ = unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
+    aligned
+}
+
+impl AsRef<[u8]> for Room {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Shared(bytes) => bytes,
+            Self::Own(bytes) => bytes,
+        }
+    }
+}
+
+impl AsMut<[u8]> for Room {
+    fn as_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Shared(bytes) => bytes,
+            Self::Own(bytes) => bytes,
+        }
     }
 }

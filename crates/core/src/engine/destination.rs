@@ -2,16 +2,20 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use crate::model::HUGE_PAGE;
+
+const UNTOUCHED: u8 = 0;
+const UNDER_WAY: u8 = 1;
+const POPULATED: u8 = 2;
 
 /// Memory that several threads fill, each its own parts.
 pub(super) struct Destination<'a> {
     start: *mut u8,
     len: usize,
     /// Whether each stretch of [`HUGE_PAGE`] bytes has its pages. Empty if that is not our concern.
-    populated: Vec<AtomicBool>,
+    populated: Vec<AtomicU8>,
     borrowed: PhantomData<&'a mut [u8]>,
 }
 
@@ -26,16 +30,32 @@ impl<'a> Destination<'a> {
     /// For a new buffer, which has no pages yet if it is large.
     pub(super) fn untouched(bytes: &'a mut [u8]) -> Self {
         let stretches = if bytes.len() >= HUGE_PAGE { bytes.len().div_ceil(HUGE_PAGE) } else { 0 };
-        Self { populated: (0..stretches).map(|_| AtomicBool::new(false)).collect(), ..Self::new(bytes) }
+        Self { populated: (0..stretches).map(|_| AtomicU8::new(UNTOUCHED)).collect(), ..Self::new(bytes) }
     }
 
     /// Gets the pages of a range that is about to be written.
     pub(super) fn prepare(&self, range: Range<usize>) {
         for n in range.start / HUGE_PAGE..range.end.div_ceil(HUGE_PAGE).min(self.populated.len()) {
-            if !self.populated[n].load(Relaxed) && !self.populated[n].swap(true, Relaxed) {
-                self.populate(n * HUGE_PAGE..self.len.min((n + 1) * HUGE_PAGE));
+            // Writing there now would clear a second page for the same place. The next one is needed soon anyway.
+            if !self.try_populate(n) && self.populated[n].load(Relaxed) == UNDER_WAY {
+                (n + 1..self.populated.len()).take(4).any(|next| self.try_populate(next));
             }
         }
+    }
+
+    /// Gets the pages of the first stretch that has none, if it is among the first `len` bytes.
+    pub(super) fn prepare_next(&self, len: usize) -> bool {
+        (0..self.populated.len().min(len / HUGE_PAGE)).any(|n| self.try_populate(n))
+    }
+
+    fn try_populate(&self, n: usize) -> bool {
+        let state = &self.populated[n];
+        if state.load(Relaxed) != UNTOUCHED || state.compare_exchange(UNTOUCHED, UNDER_WAY, Relaxed, Relaxed).is_err() {
+            return false;
+        }
+        self.populate(n * HUGE_PAGE..self.len.min((n + 1) * HUGE_PAGE));
+        state.store(POPULATED, Relaxed);
+        true
     }
 
     /// A huge page usually takes 0.1 ms, where its 512 small ones take 0.6 ms in one call and 0.8 ms by faults. But it

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use bytes::Bytes;
+use futures::FutureExt;
 
 use super::item::Item;
 use super::plan::{Batch, Keep, Task};
@@ -94,9 +95,8 @@ impl<'a, C: Consumer> Executor<'a, C> {
             }
             .at(path(item)),
             Task::Load { object, range, items } => {
-                let (fetched, mut buffer) = (fetch.map(|fetch| || context.wait(fetch)), Buffer::default());
-                let fetched = fetched.map(|wait| context.stats().fetch_time.time(wait)).transpose()?;
-                std::mem::swap(&mut buffer, &mut self.scratch.stored);
+                let wait = |fetch| context.stats().fetch_time.time(|| self.outlet.wait_for(fetch));
+                let (fetched, mut buffer) = (fetch.map(wait).transpose()?, std::mem::take(&mut self.scratch.stored));
                 let stored: &[u8] = if let Some(bytes) = &fetched {
                     bytes
                 } else {
@@ -146,13 +146,16 @@ impl<'a, C: Consumer> Executor<'a, C> {
         {
             return Ok(());
         }
-        let mut kept = Buffer::zeroed(if keep { chunk.decoded_len } else { 0 })?;
-        let bytes = if keep { &mut kept } else { decoded.scratch(chunk.decoded_len).map_err(|e| chunk.blame(e))? };
+        let mut kept = keep.then(|| outlet.context.room_in_cache(chunk.decoded_len)).transpose()?;
+        let bytes = match &mut kept {
+            Some(kept) => kept.as_mut(),
+            None => decoded.scratch(chunk.decoded_len).map_err(|e| chunk.blame(e))?,
+        };
         run(chunk.codecs.len() - usize::from(shuffled), bytes)?;
         for item in items {
             outlet.deliver(item, &item.piece, Window { bytes, start: 0, shuffled }, batch)?;
         }
-        if keep {
+        if let Some(kept) = kept {
             outlet.context.cache().insert(key(chunk), Cached::Decoded(Bytes::from_owner(kept)), chunk.decoded_len);
         }
         Ok(())
@@ -172,8 +175,13 @@ impl<'a, C: Consumer> Executor<'a, C> {
 
     /// Reads plain elements from a disk, passing over what lies between them.
     fn sweep(&mut self, item: &Item, object: &Object, batch: &mut C::Batch) -> Result<()> {
-        let limits = Limits { len: self.outlet.consumer.block_len(), ..DISK };
-        self.in_parts(item, limits, batch, &mut |offset, output| object.read_at(offset, output))?;
+        // What needs no further work is read in one call, which tells the system how much to ask of the disk.
+        let is_final = matches!(item.piece.conversion, Conversion::None);
+        let whole = &mut |output: &mut [u8]| object.read_at(item.span.start, output);
+        if !(is_final && self.outlet.deliver_directly(item, &item.piece, whole)?) {
+            let limits = Limits { len: self.outlet.consumer.block_len(), ..DISK };
+            self.in_parts(item, limits, batch, &mut |offset, output| object.read_at(offset, output))?;
+        }
         object.check_unchanged()
     }
 
@@ -224,6 +232,18 @@ impl<C> Drop for Executor<'_, C> {
 }
 
 impl<C: Consumer> Outlet<'_, C> {
+    fn wait_for(&self, mut fetch: Fetch) -> Result<Bytes> {
+        loop {
+            if let Some(fetched) = (&mut fetch).now_or_never() {
+                return fetched;
+            }
+            if !self.consumer.use_pause() {
+                return self.context.wait(fetch);
+            }
+            self.context.check_interrupt()?;
+        }
+    }
+
     /// `piece` is the item's own, or part of it.
     fn deliver(&self, item: &Item, piece: &Piece, window: Window<'_>, batch: &mut C::Batch) -> Result<()> {
         split::by_count(piece, self.consumer.block_len() / item.item_size.max(1) as u64, &mut |part| {

@@ -72,6 +72,11 @@ pub trait Consumer: Sync {
     /// Ends a batch.
     fn finish(&self, batch: Self::Batch) -> Result<()>;
 
+    /// Does a little work ahead of time while a server keeps the thread waiting. `false` if there is none.
+    fn use_pause(&self) -> bool {
+        false
+    }
+
     /// If the piece's stored bytes can go straight to their final place, has `fill` write them there and returns `true`.
     fn take_directly(&self, _request: usize, _piece: &Piece, _fill: &mut Fill<'_>) -> Result<bool> {
         Ok(false)

@@ -17,6 +17,7 @@ const BATCH_WORK: Range<u64> = 256 << 10..8 << 20;
 /// itself, and the system sees a sequence to read ahead of.
 const STRETCHES: u64 = 16;
 const LONGEST_STRETCH: u64 = 8 << 20;
+const LONG_RUN: u64 = 4 * DISK.len;
 
 pub(super) enum Task {
     /// One range that is read whole, and the pieces in it.
@@ -192,6 +193,20 @@ fn into_batches(tasks: Vec<Task>, batch_work: u64) -> Vec<Batch> {
     batches
 }
 
+impl Plan {
+    /// Whether its loads follow on in long runs, within which the system reads ahead better than we could tell it to.
+    pub(super) fn is_sequential(&self) -> bool {
+        let (mut last, mut jumps, mut bytes) = (None, 0_u64, 0);
+        for task in self.batches.iter().flat_map(|batch| &batch.tasks) {
+            let Task::Load { object, range, .. } = task else { return false };
+            let follows_on = last.is_some_and(|(id, end)| id == object.id() && range.start <= end + DISK.gap);
+            (jumps, bytes) = (jumps + u64::from(!follows_on), bytes + range.end - range.start);
+            last = Some((object.id(), range.end));
+        }
+        bytes >= jumps * LONG_RUN
+    }
+}
+
 impl Task {
     /// Visits the ranges that it reads, unless they make a long one, within which the system reads ahead by itself.
     pub(super) fn for_each_short_range(&self, visit: &mut dyn FnMut(&Object, Range<u64>)) {
@@ -200,7 +215,7 @@ impl Task {
             Self::Alone(Item { piece: piece @ Piece { source: Source::Plain(object), .. }, item_size, .. }) => {
                 let _ = split::by_span(piece, *item_size, Limits { len: u64::MAX >> 1, ..DISK }, &mut |part| {
                     let span = part.span(*item_size);
-                    if span.end - span.start < 4 * DISK.len {
+                    if span.end - span.start < LONG_RUN {
                         visit(object, span);
                     }
                     Ok(())

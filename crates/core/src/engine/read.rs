@@ -8,6 +8,9 @@ use super::{Block, Consumer, Fill, Request, item_size, run};
 use crate::model::{Axis, Buffer, Conversion, Piece, Values, byte_len, c_strides};
 use crate::{Context, Error, Result, ResultExt};
 
+/// The most of a result that gets its pages before they are known to be written. Those of zeros never are.
+const PREPARED_AHEAD: usize = 256 << 20;
+
 struct Output<'a> {
     destination: Destination<'a>,
     strides: Vec<u64>,
@@ -83,6 +86,10 @@ impl Consumer for Reader<'_> {
 
     fn finish(&self, (): ()) -> Result<()> {
         Ok(())
+    }
+
+    fn use_pause(&self) -> bool {
+        self.0.iter().any(|output| output.destination.prepare_next(PREPARED_AHEAD))
     }
 
     fn take_directly(&self, request: usize, piece: &Piece, fill: &mut Fill<'_>) -> Result<bool> {

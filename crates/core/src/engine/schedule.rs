@@ -63,7 +63,7 @@ pub(super) fn run<C: Consumer>(
     }
     let work = plan.batches.iter().fold(0, |sum: u64, batch| sum.saturating_add(batch.work));
     let threads = plan.batches.len().min((work / WORK_PER_THREAD) as usize + 1);
-    let is_long = plan.batches.len() > 2;
+    let may_announce = plan.batches.len() > 2 && !plan.is_sequential();
     let queue = Queue {
         waiting: plan.batches.into_iter().enumerate().peekable(),
         ahead: VecDeque::new(),
@@ -76,7 +76,7 @@ pub(super) fn run<C: Consumer>(
     let scheduler = Scheduler { context, consumer, queue: Mutex::new(queue), finished: Condvar::new() };
     context.on_threads(threads, || {
         let mut executor = Executor::new(context, requests, consumer, progress, plan.keep);
-        let mut uncached = is_long.then(uncached_reads);
+        let mut uncached = may_announce.then(uncached_reads);
         while let Some((Admitted { number, batch, fetches, fetched_memory }, working_memory)) = scheduler.next()? {
             if let Some(before) = &mut uncached
                 && std::mem::replace(before, uncached_reads()) != *before
