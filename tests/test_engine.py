@@ -213,3 +213,12 @@ def test_tiny_chunks_that_each_thread_plans_for_itself(tmp_path, key):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("a", data=values, chunks=(1, 10), fletcher32=True)
     np.testing.assert_array_equal(hs.open(tmp_path / "a.h5")["a"][key], values[key])
+
+
+@pytest.mark.parametrize("dtype", ["<i4", ">i4"])
+def test_plain_data_that_takes_several_long_reads(tmp_path, dtype):
+    values = np.arange(2501 * 4001, dtype=dtype).reshape(2501, 4001)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["a"] = values
+    for key in (..., np.s_[::-1], np.s_[1:, 1:], np.s_[:, 9]):
+        np.testing.assert_array_equal(hs.open(tmp_path / "a.h5")["a"][key], values[key])

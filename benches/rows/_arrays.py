@@ -25,6 +25,12 @@ def field(random: np.random.Generator, *shape: int) -> np.ndarray:
     return np.round(signal + random.standard_normal(shape, "f4") / 4, 2)
 
 
+def blocks_of(array: Any) -> list[slice]:
+    """libhdf5 slows down when one selection has very many chunks."""
+    step = 256 * (array.chunks or array.shape)[0]
+    return [slice(start, start + step) for start in range(0, len(array), step)]
+
+
 def one_array(name: str, rows: int, *others: int, **storage: Any) -> Input:
     """`chunks="one"` makes a single chunk at any scale."""
 
@@ -33,7 +39,10 @@ def one_array(name: str, rows: int, *others: int, **storage: Any) -> Input:
 
         values = field(random, round(rows * scale), *others)
         with h5py.File(folder / FILE, "w") as file:
-            file.create_dataset("a", data=values, **{k: values.shape if v == "one" else v for k, v in storage.items()})
+            settings = {name: values.shape if value == "one" else value for name, value in storage.items()}
+            array = file.create_dataset("a", values.shape, values.dtype, **settings)
+            for block in blocks_of(array):
+                array[block] = values[block]
 
     return Input(name, write)
 
@@ -82,6 +91,13 @@ def read_file(path: Path, cores: int = CORES) -> np.ndarray:
     with path.open("rb") as file, ThreadPoolExecutor(cores) as pool:
         list(pool.map(lambda at: os.preadv(file.fileno(), [memory[at : at + share]], at), range(0, len(memory), share)))
     return memory
+
+
+def sweep_seconds(path: Path) -> float:
+    """Has the system copy a file through a buffer that stays in cache, on all cores."""
+    buffer = bytearray(256 << 10)
+    with path.open("rb") as file:
+        return on_cores(lambda at: os.preadv(file.fileno(), [buffer], at), range(0, path.stat().st_size, len(buffer)))
 
 
 def inflate_seconds(folder: Path, cores: int = CORES) -> float:

@@ -17,6 +17,7 @@ from rows._arrays import (
     MAP,
     PLAIN,
     SERIES,
+    blocks_of,
     field,
     forget,
     h5py_array,
@@ -28,6 +29,7 @@ from rows._arrays import (
     one_array,
     ours,
     read_file,
+    sweep_seconds,
 )
 
 INFLATE = Floor("libdeflate", inflate_seconds)
@@ -96,11 +98,10 @@ def row_starts(rows: Any) -> np.ndarray:
 
 
 def million_in_blocks(folder: Path) -> np.ndarray:
-    """libhdf5 slows down when one selection has very many chunks."""
     array = h5py_array(folder)
-    values, step = np.empty(array.shape, array.dtype), 256 * array.chunks[0]
-    for start in range(0, len(values), step):
-        values[start : start + step] = array[start : start + step]
+    values = np.empty(array.shape, array.dtype)
+    for block in blocks_of(array):
+        values[block] = array[block]
     return values
 
 
@@ -265,7 +266,12 @@ ROWS = [
         "fixed.nc",
         Floor(COPY.what, lambda folder: median_seconds(lambda: read_file(folder / "fixed.nc"))),
     ),
-    classic("classic-records", "One of four classic NetCDF variables in 100,000 records", "records.nc"),
+    classic(
+        "classic-records",
+        "One of four classic NetCDF variables in 100,000 records",
+        "records.nc",
+        Floor("`pread` of all records", lambda folder: sweep_seconds(folder / "records.nc")),
+    ),
     Row(
         "cold-gzip",
         "48 MB in gzip chunks, not in the page cache",

@@ -16,6 +16,8 @@ use crate::{Context, Result, ResultExt, codec};
 
 /// A thread keeps scratch space up to this size between calls, so that small reads allocate nothing.
 const KEPT_SCRATCH: usize = 8 << 20;
+/// What needs no further work is read in long calls, which tell the system how much to ask of the disk.
+const LONG_READ: u64 = 8 << 20;
 /// After this many bytes, it pays to read into a huge page: that is aligned, and never collides with itself in a cache.
 const LONG_SWEEP: u64 = 16 << 20;
 /// Looking for an interruption takes as long as copying a tiny block, so it is done once for this many.
@@ -175,20 +177,24 @@ impl<'a, C: Consumer> Executor<'a, C> {
 
     /// Reads plain elements from a disk, passing over what lies between them.
     fn sweep(&mut self, item: &Item, object: &Object, batch: &mut C::Batch) -> Result<()> {
-        // What needs no further work is read in one call, which tells the system how much to ask of the disk.
+        let limits = Limits { len: self.outlet.consumer.block_len(), ..DISK };
         let is_final = matches!(item.piece.conversion, Conversion::None);
-        let whole = &mut |output: &mut [u8]| object.read_at(item.span.start, output);
-        if !(is_final && self.outlet.deliver_directly(item, &item.piece, whole)?) {
-            let limits = Limits { len: self.outlet.consumer.block_len(), ..DISK };
-            self.in_parts(item, limits, batch, &mut |offset, output| object.read_at(offset, output))?;
-        }
+        // Cutting is wasted on a piece with gaps, which cannot go straight to its place.
+        let longest = if is_final && item.span_len() == item.len { LONG_READ } else { u64::MAX };
+        split::by_span(&item.piece, item.item_size, Limits { len: longest, gap: u64::MAX }, &mut |part| {
+            let start = part.span(item.item_size).start;
+            if is_final && self.outlet.deliver_directly(item, part, &mut |output| object.read_at(start, output))? {
+                return Ok(());
+            }
+            self.in_parts((item, part), limits, batch, &mut |offset, output| object.read_at(offset, output))
+        })?;
         object.check_unchanged()
     }
 
     /// Decodes a large chunk a little at a time, and no further than needed.
     fn stream(&mut self, item: &Item, chunk: &Encoded, batch: &mut C::Batch) -> Result<()> {
         let mut reader = chunk.reader()?;
-        self.in_parts(item, Limits { gap: u64::MAX, ..DISK }, batch, &mut |offset, output| {
+        self.in_parts((item, &item.piece), Limits { gap: u64::MAX, ..DISK }, batch, &mut |offset, output| {
             if offset < reader.position() {
                 std::mem::replace(&mut reader, chunk.reader()?).finish()?;
             }
@@ -201,13 +207,13 @@ impl<'a, C: Consumer> Executor<'a, C> {
     /// Delivers a piece from a source that `read_at` reads by offset.
     fn in_parts(
         &mut self,
-        item: &Item,
+        (item, piece): (&Item, &Piece),
         limits: Limits,
         batch: &mut C::Batch,
         read_at: &mut dyn FnMut(u64, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let outlet = &self.outlet;
-        split::by_span(&item.piece, item.item_size, limits, &mut |part| {
+        split::by_span(piece, item.item_size, limits, &mut |part| {
             let span = part.span(item.item_size);
             if outlet.deliver_directly(item, part, &mut |output| read_at(span.start, output))? {
                 return Ok(());

@@ -39,7 +39,7 @@ pub struct Request<'a> {
 
 /// What is done with decoded blocks.
 ///
-/// A run is cut into batches in a way that does not depend on the number of threads. One thread takes all the blocks
+/// If [`Self::IN_ORDER`], the batches of a run do not depend on the number of threads. One thread takes all the blocks
 /// of a batch, in a fixed order. Every selected element is in exactly one block.
 pub trait Consumer: Sync {
     /// What is gathered over one batch.

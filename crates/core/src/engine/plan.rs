@@ -13,10 +13,9 @@ use crate::{Context, Result};
 /// Enough batches to keep many cores busy to the end, between these sizes.
 const BATCHES: u64 = 256;
 const BATCH_WORK: Range<u64> = 256 << 10..8 << 20;
-/// Plain bytes that go into a result are shared out in fewer and longer stretches. Each thread then has huge pages to
-/// itself, and the system sees a sequence to read ahead of.
-const STRETCHES: u64 = 16;
-const LONGEST_STRETCH: u64 = 8 << 20;
+/// Plain bytes that go into a result are shared out in one stretch for each thread, up to this long. Threads that take
+/// turns in a file upset the system's read-ahead, which makes a cold read half as slow again.
+const LONGEST_STRETCH: u64 = 64 << 20;
 const LONG_RUN: u64 = 4 * DISK.len;
 
 pub(super) enum Task {
@@ -66,7 +65,10 @@ pub(super) fn plan(context: &Context, mut items: Vec<Item>, min_batch: u64, repe
     }
     let least_work = min_batch.saturating_mul((work / len).max(1));
     let batch_work = (work / BATCHES).clamp(BATCH_WORK.start, BATCH_WORK.end).max(least_work);
-    let stretch = batch_work.max(if repeatable { 0 } else { (work / STRETCHES).min(LONGEST_STRETCH) });
+    let stretch = |item: &Item| {
+        let share = if repeatable { 0 } else { item.work().div_ceil(context.threads() as u64).min(LONGEST_STRETCH) };
+        batch_work.max(share).saturating_mul((item.span_len() / item.work()).max(1))
+    };
     let remote_bytes = sum(&items, |item| item.object().and_then(Object::link).map_or(0, |_| item.needed()));
     let limits = |object: &Object| object.link().map_or(DISK, |link| server_limits(context, link, remote_bytes));
 
@@ -79,9 +81,7 @@ pub(super) fn plan(context: &Context, mut items: Vec<Item>, min_batch: u64, repe
             }
             Source::Encoded(_) => None,
             // A disk piece is cut here only to share it out. Its thread cuts it again, so the plan stays small.
-            Source::Plain(object) if object.link().is_none() => {
-                Some(Limits { len: stretch.saturating_mul((item.span_len() / item.work()).max(1)), gap: u64::MAX })
-            }
+            Source::Plain(object) if object.link().is_none() => Some(Limits { len: stretch(&item), gap: u64::MAX }),
             Source::Plain(object) => Some(limits(object)),
         };
         match first_cut.filter(|cut| item.span_len() > cut.len.min(cut.gap)) {

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 
 use super::block::{Runs, swap_bytes};
-use super::destination::Destination;
+use super::destination::{Delay, Destination};
 use super::{Block, Consumer, Fill, Request, item_size, run};
 use crate::model::{Axis, Buffer, Conversion, Piece, Values, byte_len, c_strides};
 use crate::{Context, Error, Result, ResultExt};
@@ -15,6 +15,7 @@ struct Output<'a> {
     destination: Destination<'a>,
     strides: Vec<u64>,
     item_size: usize,
+    delay: &'a Delay,
 }
 
 impl Output<'_> {
@@ -23,7 +24,7 @@ impl Output<'_> {
         let ends = |pick: fn(u64, u64) -> u64| {
             axes.iter().zip(&self.strides).map(|(a, stride)| pick(a.to.first(), a.to.last()) * stride).sum::<u64>()
         };
-        self.destination.prepare(ends(u64::min) as usize..ends(u64::max) as usize + self.item_size);
+        self.destination.prepare(ends(u64::min) as usize..ends(u64::max) as usize + self.item_size, self.delay);
     }
 }
 
@@ -38,10 +39,12 @@ pub fn read(context: &Context, requests: &[Request<'_>]) -> Result<Vec<Values>> 
     };
     let buffers = requests.iter().map(|request| allocate(request).at(request.path));
     let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
+    let delay = &Delay::default();
     let outputs = buffers.iter_mut().zip(requests).map(|((buffer, size), request)| Output {
         destination: Destination::untouched(buffer),
         strides: c_strides(&request.selection.shape(), *size as u64),
         item_size: *size,
+        delay,
     });
     run(context, "reading", requests, &Reader(outputs.collect()))?;
 
@@ -89,11 +92,11 @@ impl Consumer for Reader<'_> {
     }
 
     fn use_pause(&self) -> bool {
-        self.0.iter().any(|output| output.destination.prepare_next(PREPARED_AHEAD))
+        self.0.iter().any(|output| output.destination.prepare_next(PREPARED_AHEAD, output.delay))
     }
 
     fn take_directly(&self, request: usize, piece: &Piece, fill: &mut Fill<'_>) -> Result<bool> {
-        let Output { destination, strides, item_size } = &self.0[request];
+        let Output { destination, strides, item_size, .. } = &self.0[request];
         let runs = Runs::new(piece.offset, &piece.axes, *item_size, *item_size, strides);
         if !runs.outer.is_empty() || matches!(piece.conversion, Conversion::Custom(_)) {
             return Ok(false);
