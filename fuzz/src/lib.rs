@@ -5,6 +5,7 @@
 
 mod fenced;
 mod folder;
+mod mutator;
 mod tour;
 mod watchdog;
 
@@ -24,7 +25,8 @@ pub fn begin() -> OpenOptions {
 #[track_caller]
 pub fn accepted<T>(result: Result<T>) -> Option<T> {
     if let Err(error) = &result {
-        assert!(error.kind() != ErrorKind::Internal && !error.cause().starts_with("cannot allocate"), "{error}");
+        let was_refused_memory = error.kind() == ErrorKind::OutOfMemory && error.cause().starts_with("cannot allocate");
+        assert!(error.kind() != ErrorKind::Internal && !was_refused_memory, "{error}");
     }
     result.ok()
 }
