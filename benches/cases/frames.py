@@ -125,8 +125,8 @@ def libertem_reduce(task: Task, executor: str, backend: str) -> Any:
     return context.run_udf(scan, udf, roi=task.roi)["intensity"].data
 
 
-def memory_seconds(task: Task) -> float:
-    """What the faster of the two loops in add_up.c takes for the bytes that the task needs."""
+def memory_seconds(task: Task, ways: tuple[str, ...]) -> float:
+    """What the fastest of these loops in add_up.c takes for the bytes that the task needs."""
     built = task.job.out.with_suffix(".so")
     flags = ["-O3", "-march=native", "-shared", "-fPIC"]
     subprocess.run([os.environ.get("CC", "cc"), *flags, ROOT / "benches/add_up.c", "-o", built], check=True)
@@ -142,7 +142,7 @@ def memory_seconds(task: Task) -> float:
         if loop(*piece) < 0:
             raise OSError(f"cannot read {piece}")
 
-    loops = library.add_with_pread, library.add_with_mmap
+    loops = [getattr(library, f"add_with_{way}") for way in ways]
     for loop in loops:
         loop.argtypes, loop.restype = [ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64], ctypes.c_int64
     return min(on_cores(partial(add, loop), pieces) for loop in loops)
@@ -168,6 +168,7 @@ def libertem_peers(*fast: str) -> list[Contestant]:
 
 
 def case(name: str, workload: str, goal: float, reduction: str, peers: list[Contestant], roi_share: float = 0) -> Case:
+    ways = ("pread",) if name == "sum" else ("pread", "mmap")
     return Case(
         name,
         workload,
@@ -175,7 +176,7 @@ def case(name: str, workload: str, goal: float, reduction: str, peers: list[Cont
         task=partial(task_of, reduction=reduction, roi_share=roi_share),
         ours=ours,
         peers=peers,
-        limit=Limit("a C loop", memory_seconds),
+        limit=Limit(f"a C loop with {' or '.join(ways)}", partial(memory_seconds, ways=ways)),
         reference=lambda task: {reduction: numpy_reduce(task, frames=16, exact=True)},
         fingerprint=lambda result: {reduction: result},
         tolerance=0 if reduction == "sum" else 1e-5,

@@ -191,9 +191,12 @@ fn block_and_batch(input: &Input, tallies: &[&Tally<'_>]) -> (u64, u64) {
     let (pixels, bytes) = all.fold((0, 0_u64), |sum, part| (part.pixels.max(sum.0), part.bytes.saturating_add(sum.1)));
     let frame = pixels.saturating_mul(input.physical.packing.number.size() as u64);
     let room = |frames: u64| frame.saturating_mul(frames + 1).saturating_sub(1);
-    let fits = |(frames, most): &(u64, u64)| bytes > CACHED && room(*frames) <= *most;
-    match [(16, LARGEST_BLOCK / 2), (8, LARGEST_BLOCK), (4, LARGEST_BLOCK)].into_iter().find(fits) {
-        Some((frames, _)) => (room(frames).max(engine::BLOCK_LEN), room(4 * frames)),
+    let choices: &[_] = match bytes {
+        bytes if bytes > CACHED => &[(16, LARGEST_BLOCK / 2), (8, LARGEST_BLOCK), (4, LARGEST_BLOCK)],
+        _ => &[(4, 3 * CACHED)],
+    };
+    match choices.iter().find(|(frames, most)| (engine::BLOCK_LEN..=*most).contains(&room(*frames))) {
+        Some(&(frames, _)) => (room(frames), room(4 * frames)),
         None => (engine::BLOCK_LEN, 0),
     }
 }
