@@ -144,6 +144,8 @@ def main() -> None:
     request = json.loads(sys.argv[1])
     row = all_rows()[request["row"]]
     folder = folder_of(row.input, Path(request["data"]), request["seed"], request["scale"])
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")  # the peak so far may be that of writing the input
     print(json.dumps(race(row, folder, request["repeat"], request["only_ours"])), flush=True)
     os._exit(0)  # some peers' executors never let the interpreter end
 

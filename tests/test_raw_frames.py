@@ -184,6 +184,29 @@ print(scan.sum(), scan[::-1].sum())"""
     assert output.split() == [str(frames.sum())] * 2
 
 
+def test_thousands_of_small_files_are_read_and_checked_one_by_one(tmp_path):
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 4, 1100)
+    frames = random_frames((counts.sum(), 40, 40), ">u2")
+    paths = write_raw(tmp_path, frames, counts, frame_header=5)
+    scan = hs.open_raw(tmp_path, ">u2", (40, 40), frame_header=5)
+    for index in (..., np.s_[7:1900:3, 5:9], np.s_[:, 39, 39], np.s_[-1], rng.integers(0, len(frames), 50)):
+        assert_array_equal(scan[index], frames[index])
+    assert_array_equal(scan.sum(axis=0), frames.sum(axis=0))
+    pickled = pickle.dumps(scan)
+    assert_array_equal(pickle.loads(pickled)[-1], frames[-1])
+
+    os.truncate(paths[600], 100)
+    with pytest.raises(hs.Error, match=r"frame_600\.raw: the file changed"):
+        scan.sum()
+    assert_array_equal(scan[:100], frames[:100])
+    with pytest.raises(hs.Error, match=r"frame_600\.raw: its 100 bytes"):
+        hs.open_raw(tmp_path, ">u2", (40, 40), frame_header=5)
+    paths[600].unlink()
+    with pytest.raises(FileNotFoundError, match=r"frame_600\.raw"):
+        scan.sum()
+
+
 def test_files_on_a_server(tmp_path):
     (tmp_path / "bucket").mkdir()
     write_raw(tmp_path / "bucket" / "scan", FRAMES, [1] * 12, **GAPS)

@@ -1,7 +1,7 @@
 //! Files whose layout the user states.
 
 use hyperslab_core::model::{ByteOrder, DataType, Node};
-use hyperslab_core::storage::{Entry, Location};
+use hyperslab_core::storage::{Entry, Location, Object, Series};
 use hyperslab_core::{Error, ErrorKind, Result};
 
 use crate::listing::{expand, files_in, in_natural_order, is_pattern, locations, names};
@@ -54,23 +54,32 @@ pub fn open_raw(files: Files<'_>, layout: &RawLayout, scan: &Scan) -> Result<Nod
     }
     let record = Record::new(layout.dtype.clone(), layout.order, &layout.sig_shape)?;
     let record = Record { header: layout.frame_header, footer: layout.frame_footer, ..record };
-    let (objects, strays) = match files {
-        Files::Listed(files) => (Location::open_all(files)?, None),
+    let (files, strays) = match files {
+        Files::Listed(files) => (files.to_vec(), None),
         Files::At(location) => match location.context().wait(location.open_unless_folder()) {
-            Ok(Some(object)) => (vec![object], None),
+            Ok(Some(object)) => return sequence(record, layout, vec![object])?.into_node(scan),
             other => {
                 let entries = members(location, other.err())?;
                 let strays = check_numbering(&names(&entries))?;
-                (Location::open_all(&locations(entries))?, strays)
+                (locations(entries), strays)
             }
         },
     };
+    let series = if (layout.file_header, layout.file_footer) == (0, 0) { Series::open(&files)? } else { None };
+    let objects = match series.filter(|series| series.lens().all(|len| len.is_multiple_of(record.len()))) {
+        Some(series) => vec![series.into_object()],
+        None => Location::open_all(&files)?,
+    };
+    Sequence { strays, ..sequence(record, layout, objects)? }.into_node(scan)
+}
+
+fn sequence(record: Record, layout: &RawLayout, objects: Vec<Object>) -> Result<Sequence> {
     if objects.is_empty() {
         return Err(Error::new(ErrorKind::NotFound, "there are no files to take frames from"));
     }
     let members = objects.into_iter().map(|object| record.fill(object, layout.file_header, layout.file_footer));
     let members = members.collect::<Result<_>>()?;
-    Sequence { strays, ..Sequence::new(record, members) }.into_node(scan)
+    Ok(Sequence::new(record, members))
 }
 
 /// The files of a folder, or of what could not be opened as a file.

@@ -208,16 +208,13 @@ impl Plan {
 }
 
 impl Task {
-    /// Visits the ranges that it reads, unless they make a long one, within which the system reads ahead by itself.
-    pub(super) fn for_each_short_range(&self, visit: &mut dyn FnMut(&Object, Range<u64>)) {
+    /// Visits the ranges that it reads.
+    pub(super) fn for_each_range(&self, visit: &mut dyn FnMut(&Object, Range<u64>)) {
         match self {
             Self::Load { object, range, .. } => visit(object, range.clone()),
             Self::Alone(Item { piece: piece @ Piece { source: Source::Plain(object), .. }, item_size, .. }) => {
                 let _ = split::by_span(piece, *item_size, Limits { len: u64::MAX >> 1, ..DISK }, &mut |part| {
-                    let span = part.span(*item_size);
-                    if span.end - span.start < LONG_RUN {
-                        visit(object, span);
-                    }
+                    visit(object, part.span(*item_size));
                     Ok(())
                 });
             }

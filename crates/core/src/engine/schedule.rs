@@ -153,7 +153,7 @@ impl<C: Consumer> Scheduler<'_, C> {
         let batches = [(number, batch)].into_iter().chain(ahead).filter(|(number, _)| numbers.contains(number));
         let mut ranges = Vec::new();
         for task in batches.flat_map(|(_, batch)| &batch.tasks) {
-            task.for_each_short_range(&mut |object, range| ranges.push((object.clone(), range)));
+            task.for_each_range(&mut |object, range| ranges.push((object.clone(), range)));
         }
         queue.unannounced = numbers.end;
         drop(queue);

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::fs::File;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -54,6 +55,23 @@ impl Default for Pool {
             state: Mutex::new(State { open: LruCache::unbounded(), being_opened: 0 }),
         }
     }
+}
+
+/// A key that no other file has.
+pub(super) fn new_key() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// Opens a file for `work` alone. Only under a low limit does it take a place in the pool.
+pub(super) fn use_once(path: &Path, work: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    if POOL.get().capacity == MOST_DESCRIPTORS {
+        return work(&File::open(path)?);
+    }
+    let key = new_key();
+    let result = borrow(key, || Ok(File::open(path)?)).and_then(|file| work(&file));
+    close(key);
+    result
 }
 
 /// Opens a file for this thread alone until [`end_passing`], if the pool is full. Among thousands of files that are read

@@ -3,9 +3,10 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 use std::{fmt, io};
 
@@ -13,6 +14,9 @@ use futures::future::{BoxFuture, FutureExt};
 
 use super::{Backend, Disk, Entry, Location, Object, Place, file_pool};
 use crate::{Context, Error, ErrorKind, Result};
+
+/// Within a longer range, the system reads ahead by itself.
+const LONGEST_ANNOUNCED: u64 = 1 << 20;
 
 pub(super) struct LocalPlace {
     /// As the user gave it, for messages.
@@ -34,7 +38,6 @@ impl LocalPlace {
     }
 
     fn open_now(&self, context: &Context) -> Result<Option<Object>> {
-        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
         let metadata = fs::metadata(&self.absolute)?;
         if metadata.is_dir() {
             return Ok(None);
@@ -43,9 +46,8 @@ impl LocalPlace {
             return Err(Error::invalid("this is a pipe or a device, not a regular file"));
         }
         context.announce_file(&self.absolute, metadata.len())?;
-        let (key, version) = (NEXT_KEY.fetch_add(1, Relaxed), Version::of(&metadata));
-        let (path, changed) = (self.absolute.clone(), changed(&metadata));
-        let file = LocalFile { key, path, version, changed, was_pooled: AtomicBool::new(false) };
+        let (key, path) = (file_pool::new_key(), self.absolute.clone());
+        let file = LocalFile { key, path, stamp: Stamp::of(&metadata), was_pooled: AtomicBool::new(false) };
         Ok(Some(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context)))
     }
 
@@ -106,7 +108,39 @@ impl fmt::Display for LocalPlace {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
+/// What tells one version of a file from another.
+#[derive(Clone)]
+pub(super) struct Stamp {
+    version: Version,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        Self { version: Version::of(metadata), changed: changed(metadata) }
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.version.len
+    }
+
+    pub(super) fn check(&self, file: &File) -> Result<()> {
+        let now = Version::of(&file.metadata()?);
+        if now == self.version {
+            return Ok(());
+        }
+        let (before, after) = (self.version.len, now.len);
+        let cause = format!("the file changed after it was opened ({before} bytes then, {after} now); open it again");
+        Err(Error::new(ErrorKind::Io, cause))
+    }
+
+    /// See [`Object::version`].
+    pub(super) fn describe(&self, path: &Path) -> Option<String> {
+        self.version.modified.map(|_| format!("{:?} {:?} {:?}", path.file_name(), self.version, self.changed))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Version {
     len: u64,
     modified: Option<SystemTime>,
@@ -140,8 +174,7 @@ fn changed(_: &Metadata) -> (i64, i64) {
 struct LocalFile {
     key: u64,
     path: PathBuf,
-    version: Version,
-    changed: (i64, i64),
+    stamp: Stamp,
     was_pooled: AtomicBool,
 }
 
@@ -149,26 +182,16 @@ impl LocalFile {
     fn borrow(&self) -> Result<Arc<File>> {
         file_pool::borrow(self.key, || {
             let file = File::open(&self.path)?;
-            self.check(&file)?;
+            self.stamp.check(&file)?;
             self.was_pooled.store(true, Relaxed);
             Ok(file)
         })
-    }
-
-    fn check(&self, file: &File) -> Result<()> {
-        let now = Version::of(&file.metadata()?);
-        if now == self.version {
-            return Ok(());
-        }
-        let (before, after) = (self.version.len, now.len);
-        let cause = format!("the file changed after it was opened ({before} bytes then, {after} now); open it again");
-        Err(Error::new(ErrorKind::Io, cause))
     }
 }
 
 impl Disk for LocalFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if buffer.len() as u64 > self.version.len / 2 && !self.was_pooled.load(Relaxed) {
+        if buffer.len() as u64 > self.stamp.len() / 2 && !self.was_pooled.load(Relaxed) {
             file_pool::start_passing(self.key, || File::open(&self.path));
         }
         let read = read_exact_at(&*self.borrow()?, offset, buffer);
@@ -178,19 +201,20 @@ impl Disk for LocalFile {
     fn check_unchanged(&self) -> Result<()> {
         let file = self.borrow()?;
         file_pool::end_passing(self.key);
-        self.check(&file)
+        self.stamp.check(&file)
     }
 
-    #[cfg(target_os = "linux")]
-    fn announce(&self, range: std::ops::Range<u64>) {
+    fn announce(&self, range: Range<u64>) {
         // Whatever fails here is reported by the read itself.
-        if let (Ok(file), len @ Some(_)) = (self.borrow(), std::num::NonZero::new(range.end - range.start)) {
-            let _ = rustix::fs::fadvise(&*file, range.start, len, rustix::fs::Advice::WillNeed);
+        if range.end - range.start < LONGEST_ANNOUNCED
+            && let Ok(file) = self.borrow()
+        {
+            announce(&file, range);
         }
     }
 
     fn version(&self) -> Option<String> {
-        self.version.modified.map(|_| format!("{:?} {:?} {:?}", self.path.file_name(), self.version, self.changed))
+        self.stamp.describe(&self.path)
     }
 }
 
@@ -202,6 +226,17 @@ impl Drop for LocalFile {
         }
     }
 }
+
+/// See [`Disk::announce`].
+#[cfg(target_os = "linux")]
+pub(super) fn announce(file: &File, range: Range<u64>) {
+    if let len @ Some(_) = std::num::NonZero::new(range.end - range.start) {
+        let _ = rustix::fs::fadvise(file, range.start, len, rustix::fs::Advice::WillNeed);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn announce(_: &File, _: Range<u64>) {}
 
 /// A count that grows when this thread reads what the system does not have in its cache.
 #[cfg(target_os = "linux")]
@@ -221,12 +256,12 @@ pub(crate) fn uncached_reads() -> u64 {
 }
 
 #[cfg(unix)]
-fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+pub(super) fn read_exact_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
 }
 
 #[cfg(windows)]
-fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+pub(super) fn read_exact_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
     while !buffer.is_empty() {
         match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),

@@ -8,6 +8,7 @@ mod local;
 mod location;
 mod object;
 mod reader;
+mod series;
 mod versions;
 
 pub use contents::Contents;
@@ -16,4 +17,5 @@ pub(crate) use local::uncached_reads;
 pub use location::{Change, Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};
 pub use reader::RangeReader;
+pub use series::Series;
 pub use versions::Versions;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready, try_join_all};
@@ -86,26 +86,14 @@ struct Inner {
     backend: Backend,
     context: Context,
     foresight: blocks::Foresight,
-    expectation: OnceLock<Expectation>,
 }
-
-/// A test of what a file holds. It reads with [`Object::read_at`].
-type Expectation = Box<dyn Fn(&Object) -> Result<()> + Send + Sync>;
 
 impl Object {
     /// `name` is shown in errors, so it holds no secret.
     pub fn new(name: String, len: u64, backend: Backend, context: &Context) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, foresight) = (NEXT_ID.fetch_add(1, Relaxed), blocks::Foresight::default());
-        Self(Arc::new(Inner {
-            id,
-            name,
-            len,
-            backend,
-            context: context.clone(),
-            foresight,
-            expectation: OnceLock::new(),
-        }))
+        Self(Arc::new(Inner { id, name, len, backend, context: context.clone(), foresight }))
     }
 
     /// A number that no other object in this process has.
@@ -240,17 +228,9 @@ impl Object {
     /// Fails if the file has changed since it was opened. A server checks that with each request instead.
     pub fn check_unchanged(&self) -> Result<()> {
         match &self.0.backend {
-            Backend::Disk(disk) => {
-                let as_expected = self.0.expectation.get().map_or(Ok(()), |test| test(self));
-                disk.check_unchanged().and(as_expected).at(self)
-            }
+            Backend::Disk(disk) => disk.check_unchanged().at(self),
             Backend::Server(_) => Ok(()),
         }
-    }
-
-    /// Makes `test` part of [`Self::check_unchanged`] for a file on a disk, where it costs little while the file is open.
-    pub fn expect(&self, test: impl Fn(&Self) -> Result<()> + Send + Sync + 'static) {
-        self.0.expectation.get_or_init(|| Box::new(test));
     }
 }
 

@@ -25,6 +25,7 @@ pub struct Versions {
     is_follower: bool,
     /// The files that opening the source took.
     first: Mutex<Vec<(Location, Object)>>,
+    series: Mutex<Vec<Object>>,
     is_open: AtomicBool,
     digest: OnceLock<(u64, bool)>,
     /// Hashes of the address and of the version of each file or folder of chunks that the source refers to.
@@ -69,9 +70,10 @@ impl Versions {
     /// A hash of the files that opening took, and whether the hashes tell this version of the source from any other.
     pub fn digest(&self) -> (u64, bool) {
         let (digest, is_certain) = *self.digest.get_or_init(|| {
-            let first = lock(&self.first);
-            let all: BTreeSet<u64> = first.iter().map(|(_, object)| version_of(object)).collect();
-            (hash(all), first.iter().all(|(_, object)| object.version().is_some()))
+            let (first, series) = (lock(&self.first), lock(&self.series));
+            let objects = || first.iter().map(|(_, object)| object).chain(series.iter());
+            let all: BTreeSet<u64> = objects().map(version_of).collect();
+            (hash(all), objects().all(|object| object.version().is_some()))
         });
         (digest, is_certain && !self.has_unfixed_folder.load(Relaxed))
     }
@@ -94,6 +96,10 @@ impl Versions {
         } else {
             lock(&self.first).push((location.clone(), object.clone()));
         }
+    }
+
+    pub(super) fn note_series(&self, object: &Object) {
+        lock(&self.series).push(object.clone());
     }
 
     /// `object` is `None` if the file is absent.

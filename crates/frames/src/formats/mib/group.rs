@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hyperslab_core::storage::{Entry, Location, Object};
+use hyperslab_core::storage::{Entry, Location, Object, Series};
 use hyperslab_core::{Error, Result, ResultExt};
 
 use super::frame_header::{record, split};
@@ -16,8 +16,6 @@ const START_LEN: usize = 64;
 const LONGEST_HEADER: u64 = 4096;
 /// The field has six digits, so numbers are compared below this.
 const NUMBERS: u64 = 1_000_000;
-/// Looking into more files than this takes a noticeable share of the time that reading them does.
-const MOST_CHECKED_AT_ONCE: usize = 1024;
 
 pub(super) struct Group<'a> {
     first: &'a Location,
@@ -30,20 +28,52 @@ pub(super) struct Group<'a> {
 impl<'a> Group<'a> {
     /// Reads the first frame's header, and the size of each file.
     pub(super) fn open(files: &'a [Location]) -> Result<Self> {
-        let first = &files[0];
-        let object = first.context().wait(first.open())?;
-        let header = first.context().wait(peek(&object, 0, LONGEST_HEADER))?;
-        let layout: Arc<[u8]> = split(&header).ok_or_else(|| no_header(&object, 0))?.1.into();
-        let record = record(&header).at(first)?;
+        let Self { first, layout, record, .. } = Self::without_members(&files[0])?;
         let member = async |file: &Location| {
             let object = file.open().await?;
             match record.fill(object.clone(), 0, 0) {
-                Err(error) => number_in(&object, 0, &start_of(&object, 0).await?, &layout).and(Err(error)),
+                Err(error) => number_in(0, &start_of(&object, 0).await?, &layout).at(&object).and(Err(error)),
                 member => member,
             }
         };
         let members = side_by_side(first, files, member)?;
         Ok(Self { first, layout, record, members })
+    }
+
+    fn without_members(first: &'a Location) -> Result<Self> {
+        let object = first.context().wait(first.open())?;
+        let header = first.context().wait(peek(&object, 0, LONGEST_HEADER))?;
+        let layout = split(&header).ok_or_else(|| no_header(&header, 0)).at(first)?.1.into();
+        Ok(Self { first, layout, record: record(&header).at(first)?, members: Vec::new() })
+    }
+
+    /// A great many files of one frame each, and the number of the first, if the last shows that no frame is lost
+    /// between them. The header of each of the others is checked whenever it is read.
+    pub(super) fn open_series(files: &'a [Location]) -> Result<Option<(Self, u64)>> {
+        let Some(series) = Series::open(files)? else { return Ok(None) };
+        let (mut group, count) = (Self::without_members(&files[0])?, files.len() as u64);
+        if series.lens().any(|len| len != group.record.len()) {
+            return Ok(None);
+        }
+        let number = |file: &Location| {
+            let object = file.context().wait(file.open())?;
+            file.context().wait(group.number(&Member { object, start: 0, count: 1 }, 0))
+        };
+        let first_number = number(&files[0])?;
+        if !is_same(number(&files[files.len() - 1])?, first_number.wrapping_add(count - 1)) {
+            return Ok(None);
+        }
+        let layout = group.layout.clone();
+        let series = series.expecting(move |place, start| {
+            match (number_in(0, start, &layout)?, first_number.wrapping_add(place as u64)) {
+                (found, expected) if is_same(found, expected) => Ok(()),
+                (found, expected) => Err(Error::corrupt(format_args!(
+                    "it starts with frame {found}, but its name puts it at frame {expected}"
+                ))),
+            }
+        });
+        group.members.push(Member { object: series.into_object(), start: 0, count });
+        Ok(Some((group, first_number)))
     }
 
     /// The number of the first frame of each file.
@@ -53,10 +83,7 @@ impl<'a> Group<'a> {
 
     /// Sorts the files by their frame numbers, fails unless those run on, and returns the first.
     pub(super) fn put_in_order(&mut self) -> Result<u64> {
-        let numbers = match self.presumed_numbers()? {
-            Some(numbers) => numbers,
-            None => self.first_numbers()?,
-        };
+        let numbers = self.first_numbers()?;
         let mut numbered: Vec<(u64, Member)> = numbers.into_iter().zip(self.members.drain(..)).collect();
         numbered.sort_by_key(|(number, _)| *number);
         let several: Vec<_> = numbered.iter().filter(|(_, member)| member.count > 1).collect();
@@ -77,40 +104,9 @@ impl<'a> Group<'a> {
         Ok(first_number)
     }
 
-    /// The numbers of a great many files, if the first and the last show that no frame is lost between them. The
-    /// header of each of the others is then checked whenever its frames are read.
-    fn presumed_numbers(&self) -> Result<Option<Vec<u64>>> {
-        let ([first, .., last], true) = (&self.members[..], self.members.len() > MOST_CHECKED_AT_ONCE) else {
-            return Ok(None);
-        };
-        let context = self.first.context();
-        let numbers = self.members.iter().scan(context.wait(self.number(first, 0))?, |next, member| {
-            Some(std::mem::replace(next, next.wrapping_add(member.count)))
-        });
-        let numbers: Vec<u64> = numbers.collect();
-        let is_local = self.members.iter().all(|member| member.object.link().is_none());
-        if !is_local || !is_same(context.wait(self.number(last, 0))?, numbers[numbers.len() - 1]) {
-            return Ok(None);
-        }
-        for (member, &expected) in self.members.iter().zip(&numbers) {
-            let layout = self.layout.clone();
-            member.object.expect(move |object| {
-                let mut start = [0; START_LEN];
-                object.read_at(0, &mut start)?;
-                match number_in(object, 0, &start, &layout)? {
-                    found if is_same(found, expected) => Ok(()),
-                    found => Err(Error::corrupt(format_args!(
-                        "it starts with frame {found}, but its name puts it at frame {expected}"
-                    ))),
-                }
-            });
-        }
-        Ok(Some(numbers))
-    }
-
     async fn number(&self, member: &Member, frame: u64) -> Result<u64> {
         let at = frame * self.record.len();
-        number_in(&member.object, at, &start_of(&member.object, at).await?, &self.layout)
+        number_in(at, &start_of(&member.object, at).await?, &self.layout).at(&member.object)
     }
 
     /// Compares the last frame of a file with its first, and searches for the break if they disagree.
@@ -150,19 +146,18 @@ async fn start_of(object: &Object, at: u64) -> Result<Bytes> {
 }
 
 /// The number in the start of the frame header at byte `at`, which must state this layout.
-fn number_in(object: &Object, at: u64, start: &[u8], layout: &[u8]) -> Result<u64> {
-    let (number, own_layout) = split(start).ok_or_else(|| no_header(object, at))?;
+fn number_in(at: u64, start: &[u8], layout: &[u8]) -> Result<u64> {
+    let (number, own_layout) = split(start).ok_or_else(|| no_header(start, at))?;
     if own_layout != layout {
         let (theirs, first) = (String::from_utf8_lossy(own_layout), String::from_utf8_lossy(layout));
-        return Err(Error::corrupt(format_args!("its frames are {theirs}, but the scan's first is {first}")).at(object));
+        return Err(Error::corrupt(format_args!("its frames are {theirs}, but the scan's first is {first}")));
     }
     Ok(number)
 }
 
-fn no_header(object: &Object, at: u64) -> Error {
-    match object.len() {
-        0 => Error::corrupt("the file is empty"),
+fn no_header(found: &[u8], at: u64) -> Error {
+    match (found, at) {
+        ([], 0) => Error::corrupt("the file is empty"),
         _ => Error::corrupt(format_args!("no Merlin frame starts at byte {at}")),
     }
-    .at(object)
 }

@@ -125,8 +125,13 @@ fn only(mut all: BTreeMap<String, Acquisition>) -> Result<Acquisition> {
 impl Acquisition {
     fn open(self, scan: &Scan) -> Result<Sequence> {
         let files = locations(self.parts);
-        let mut group = Group::open(&files)?;
-        let first_number = group.put_in_order()?;
+        let (group, first_number, first_file) = if let Some((group, first_number)) = Group::open_series(&files)? {
+            (group, first_number, files[0].to_string())
+        } else {
+            let mut group = Group::open(&files)?;
+            let (first_number, first_file) = (group.put_in_order()?, group.members[0].object.to_string());
+            (group, first_number, first_file)
+        };
         let (mut attributes, mut nav_shape) = (Vec::new(), None);
         if let Some(header) = &self.header {
             attributes = settings(&read_text(header)?, ':');
@@ -139,7 +144,7 @@ impl Acquisition {
                      to leave their positions blank, give a sync offset of -{}",
                     first_number - 1
                 ))
-                .at(&group.members[0].object));
+                .at(first_file));
             }
         }
         Ok(Sequence { nav_shape, attributes, ..Sequence::new(group.record, group.members) })
