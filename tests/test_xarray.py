@@ -219,3 +219,9 @@ def test_one_variable_from_a_server_does_not_bring_the_others(store, monkeypatch
     monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
     heights = ours("bucket/atl03.h5", group=HEIGHTS, credentials={"accessKeyId": "test", "secretAccessKey": "test"})
     assert decoded_bytes(heights.h_ph.variable.load) < 1.1 * heights.h_ph.nbytes
+
+
+@pytest.mark.parametrize("time", [0, [1, 0, 1], slice(None, None, -1), []])
+def test_lists_and_steps_in_any_order(folder, time):
+    picks = {"time": time, "lat": [30, -1, 4, 4], "lon": slice(60, 3, -7)}
+    xr.testing.assert_identical(ours(folder / "cube.nc").isel(picks), theirs(folder / "cube.nc").isel(picks))

@@ -89,8 +89,10 @@ class LazyArray(BackendArray):
         read_ahead.add(array)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        if not isinstance(key, indexing.VectorizedIndexer):
+            return self._read_outer(key.tuple)
         # Points mean the same as in NumPy. Reading them as such touches no chunk that lacks one.
-        if isinstance(key, indexing.VectorizedIndexer) and all(isinstance(part, np.ndarray) for part in key.tuple):
+        if all(isinstance(part, np.ndarray) for part in key.tuple):
             return self._array[(*key.tuple, ...)]
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read_outer)
 
