@@ -1,9 +1,8 @@
 //! Finding many stores: in a folder, in a zip archive, or by a pattern.
 
-use globset::Glob;
 use hyperslab_core::commit::set_aside_in;
 use hyperslab_core::model::GroupNode;
-use hyperslab_core::storage::{Entry, Location};
+use hyperslab_core::storage::{Entry, Location, has_wildcards, name_matcher};
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
 
 use crate::name::StoreName;
@@ -65,13 +64,12 @@ fn members(folder: &Location) -> Result<Vec<Entry>> {
 /// A name such as `data[2]` means itself where there is one.
 fn is_pattern(location: &Location) -> bool {
     !location.local_path().is_some_and(|path| path.exists())
-        && (location.file_name().contains(['*', '?', '['])
-            || location.parent().is_some_and(|parent| is_pattern(&parent)))
+        && (has_wildcards(&location.file_name()) || location.parent().is_some_and(|parent| is_pattern(&parent)))
 }
 
 fn matching(pattern: &Location) -> Result<Vec<Location>> {
     let Some(parent) = pattern.parent().filter(|_| is_pattern(pattern)) else { return Ok(vec![pattern.clone()]) };
-    let glob = Glob::new(&pattern.file_name()).map_err(Error::invalid).at(pattern)?.compile_matcher();
+    let matches = name_matcher(&pattern.file_name()).at(pattern)?;
     let mut found = Vec::new();
     for folder in matching(&parent)? {
         let members = match members(&folder) {
@@ -79,7 +77,7 @@ fn matching(pattern: &Location) -> Result<Vec<Location>> {
             Err(error) if error.kind() == ErrorKind::NotFound => held_by(&folder),
             listed => listed.map(|members| members.into_iter().map(|member| member.location).collect()),
         };
-        found.extend(members?.into_iter().filter(|member| glob.is_match(member.file_name())));
+        found.extend(members?.into_iter().filter(|member| matches(&member.file_name())));
     }
     Ok(found)
 }
