@@ -251,8 +251,12 @@ def test_one_strax_store_and_one_that_is_in_the_way(client, tmp_path):
     report = hs.rechunk(hs.open(first), tmp_path / "new", compressor="lz4", client=client)
     assert_array_equal(hs.open(report.dest)[:], rows)
     before = files_in(report.dest)
-    for source in (first, tmp_path / "old"):
+    for source, dest in [
+        (first, tmp_path / "new"),
+        (tmp_path / "old", tmp_path / "new"),
+        (first, (tmp_path / "new").as_uri()),
+    ]:
         with pytest.raises(hs.ExistsError):
-            hs.rechunk(source, tmp_path / "new", compressor="zstd", client=client)
+            hs.rechunk(source, dest, compressor="zstd", client=client)
     assert files_in(report.dest) == before
     assert hs.open(tmp_path / "new" / second.name).attrs["compressor"] == "zstd"

@@ -58,6 +58,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(reduce::simd_levels, module)?)?;
     module.add_function(wrap_pyfunction!(verify::verify, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(shared_rechunk::local_path, module)?)?;
     module.add_function(wrap_pyfunction!(shared_rechunk::becomes_zarr, module)?)?;
     module.add_function(wrap_pyfunction!(shared_rechunk::find_stores, module)?)?;
     module.add_function(wrap_pyfunction!(storage::without_secrets, module)?)?;

@@ -72,6 +72,12 @@ pub(crate) fn find_stores(
     })
 }
 
+/// The path that a path or a URL names, if it is on a disk.
+#[pyfunction]
+pub(crate) fn local_path(address: OsString) -> Option<PathBuf> {
+    hyperslab::OpenOptions::default().locate(address).ok()?.local_path().map(PathBuf::from)
+}
+
 /// A location shows no secrets, so those of a web address are taken from `typed`, which is how `source` was given.
 fn address_of(store: &Location, source: &Location, typed: &str) -> OsString {
     let shown = store.to_string();

@@ -29,9 +29,10 @@ class Job:
     ) -> None:
         self._stores, self._destination = stores, destination
         self._keywords, self._storage_options = keywords, storage_options
-        names = os.listdir(destination) if destination and os.path.isdir(destination) else []
+        folder = destination and _native.local_path(destination)
+        names = os.listdir(folder) if folder and os.path.isdir(folder) else []
         # The places that held something before the job.
-        self._taken = {Path(destination, name) for name in [*names, ""]} if destination and names else set()
+        self._taken = {Path(folder, name) for name in [*names, ""]} if folder and names else set()
 
     def run(self, client: Any) -> list[StoreReport | Error]:
         job, name = unique_name("job"), unique_name("rechunk")
