@@ -15,14 +15,16 @@ use crate::{Error, Result, ResultExt};
 /// Files that take their names in a folder only once they are whole and synced.
 pub struct FileBatch {
     root: PathBuf,
-    /// What the paths of unnamed files start with.
-    unnamed: String,
+    /// What the paths of unnamed files start with. `None` if files have their names from the start.
+    unnamed: Option<String>,
     shown: String,
     probe: Probe,
     /// `None` for files that need not outlast a power cut.
     syncer: Option<Syncer>,
     created: AtomicU64,
     finished: Mutex<Vec<(PathBuf, String)>>,
+    /// The subfolders that its files go into.
+    folders: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// A file of a [`FileBatch`]. It is not buffered.
@@ -39,20 +41,30 @@ impl FileBatch {
     pub fn new(root: &Path, scratch: &str, shown: &str, probe: &Probe, is_durable: bool) -> Result<Self> {
         Ok(Self {
             root: root.to_owned(),
-            unnamed: format!("{scratch}/part-{}", unique_suffix()),
+            unnamed: Some(format!("{scratch}/part-{}", unique_suffix())),
             shown: shown.to_owned(),
             probe: probe.clone(),
             syncer: is_durable.then(|| Syncer::start(probe)).transpose()?,
             created: AtomicU64::new(0),
             finished: Mutex::default(),
+            folders: Mutex::default(),
         })
+    }
+
+    /// The same batch, for files that no other process writes or trusts until it is published. They are written under
+    /// their names, which saves a rename for each, and threads do not wait for one folder.
+    pub fn alone(self) -> Self {
+        Self { unnamed: None, ..self }
     }
 
     /// Starts the file at a `/`-separated path below the folder.
     pub fn create(&self, name: &str) -> Result<BatchFile<'_>> {
-        self.path(name)?;
-        let path = self.root.join(format!("{}-{}", self.unnamed, self.created.fetch_add(1, Relaxed)));
-        let file = self.probe.ask(Step::Create).and_then(|()| File::create_new(&path)).at(name).at(&self.shown)?;
+        let mut path = self.path(name)?;
+        match &self.unnamed {
+            Some(unnamed) => path = self.root.join(format!("{unnamed}-{}", self.created.fetch_add(1, Relaxed))),
+            None => self.create_parents(name)?,
+        }
+        let file = self.probe.ask(Step::Create).and_then(|()| File::create(&path)).at(name).at(&self.shown)?;
         Ok(BatchFile { batch: self, file, path, name: name.to_owned() })
     }
 
@@ -78,20 +90,27 @@ impl FileBatch {
     /// Gives each finished file its name, in place of any file that has it.
     pub fn publish(mut self) -> Result<()> {
         self.syncer.as_mut().map_or(Ok(()), Syncer::finish).at(&self.shown)?;
-        let mut folders = BTreeSet::from([self.root.clone()]);
         let finished = std::mem::take(&mut *lock(&self.finished));
-        for (path, name) in &finished {
-            let mut folder = self.root.clone();
-            for part in Path::new(name).parent().into_iter().flatten() {
-                folder.push(part);
-                if folders.insert(folder.clone()) {
-                    self.probe.create_folder(&folder).at(name).at(&self.shown)?;
-                }
-            }
+        for (path, name) in finished.iter().filter(|_| self.unnamed.is_some()) {
+            self.create_parents(name)?;
             self.probe.rename(path, &self.root.join(name)).at(name).at(&self.shown)?;
         }
-        let mut changed = folders.iter().filter(|_| self.syncer.is_some() && !finished.is_empty());
+        let folders = std::mem::take(&mut *lock(&self.folders));
+        let mut changed =
+            [&self.root].into_iter().chain(&folders).filter(|_| self.syncer.is_some() && !finished.is_empty());
         changed.try_for_each(|folder| self.probe.sync_folder(folder)).at(&self.shown)
+    }
+
+    fn create_parents(&self, name: &str) -> Result<()> {
+        let mut folder = self.root.clone();
+        for part in Path::new(name).parent().into_iter().flatten() {
+            folder.push(part);
+            if !lock(&self.folders).contains(&folder) {
+                self.probe.create_folder(&folder).at(name).at(&self.shown)?;
+                lock(&self.folders).insert(folder.clone());
+            }
+        }
+        Ok(())
     }
 
     fn path(&self, name: &str) -> Result<PathBuf> {

@@ -42,6 +42,8 @@ pub enum Site {
 pub(super) struct Area {
     pub root: Location,
     pub site: Site,
+    /// Whether this process writes all the blocks.
+    pub is_alone: bool,
     destination: Location,
     probe: Probe,
 }
@@ -75,7 +77,7 @@ impl Area {
             Site::Prefix { is_staged: true, .. } => destination.child(&staging_folder())?,
             Site::Prefix { .. } => destination.clone(),
         };
-        Ok(Self { root, site: site.clone(), destination: destination.clone(), probe: probe.clone() })
+        Ok(Self { root, site: site.clone(), is_alone: false, destination: destination.clone(), probe: probe.clone() })
     }
 
     /// Fails if another run has taken over. On a disk, that run has renamed the folder, so writing fails by itself.
@@ -90,6 +92,14 @@ impl Area {
     pub fn batch(&self, is_durable: bool) -> Result<Batch> {
         let Site::Folder(root) = &self.site else { return Ok(Batch::Server(self.uploads())) };
         FileBatch::new(root, JOB_FOLDER, &self.destination.to_string(), &self.probe, is_durable).map(Batch::Disk)
+    }
+
+    /// A batch for the files of blocks, which count only once they are in the journal.
+    pub fn batch_for_blocks(&self, is_durable: bool) -> Result<Batch> {
+        Ok(match self.batch(is_durable)? {
+            Batch::Disk(batch) if self.is_alone => Batch::Disk(batch.alone()),
+            batch => batch,
+        })
     }
 
     pub fn uploads(&self) -> Uploads {

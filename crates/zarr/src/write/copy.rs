@@ -80,7 +80,7 @@ impl Plan {
             let context = context.clone().with_memory(usable(context.memory()).saturating_sub(memory));
             let (loaded, marks) = self.load(area, &context, &round)?;
             area.check_claim()?;
-            let batch = area.batch(!loaded[0].pass.is_temporary)?;
+            let batch = area.batch_for_blocks(!loaded[0].pass.is_temporary)?;
             let selections = round.iter().map(|(position, block)| self.passes[*position].selection(*block));
             let mut files = Vec::new();
             for (block, selection) in loaded.iter().zip(selections) {

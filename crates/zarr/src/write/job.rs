@@ -34,7 +34,8 @@ enum Hold {
 impl Plan {
     /// Writes the whole store in this process.
     pub fn run(&self, overwrite: bool, probe: &Probe) -> Result<Report> {
-        let job = self.begin(overwrite, probe)?;
+        let mut job = self.begin(overwrite, probe)?;
+        job.area.is_alone = true;
         if let Err(error) = job.write_all(self) {
             job.tidy_if_empty(self);
             return Err(error);
