@@ -249,3 +249,21 @@ def test_positions_without_a_frame(tmp_path):
 def test_the_size_of_an_output(tmp_path, command, name, shape, cause):
     (tmp_path / "in").mkdir()
     assert cause in command("read", write_zarr(tmp_path / "in", shape, shape), "-o", tmp_path / name, status=1).stderr
+
+
+def test_a_zarr_chunk_that_claims_too_much(tmp_path):
+    write_zarr(tmp_path, [2**40], [2**33], codecs=[{"name": "bytes"}, {"name": "numcodecs.lz4"}])
+    (tmp_path / "c").mkdir()
+    (tmp_path / "c/0").write_bytes(b"tiny")
+    with refused("decoded bytes.*the limit is"):
+        hs.open(tmp_path)[0]
+
+
+def test_a_strax_chunk_that_claims_too_much(tmp_path):
+    store, _ = write_store(tmp_path, "1", [5])
+    (metadata,) = store.glob("*.json")
+    about = json.loads(metadata.read_text())
+    about["chunks"][0] |= {"n": 10**12, "nbytes": 20 * 10**12}
+    metadata.write_text(json.dumps(about))
+    with refused("the limit is|decodes to"):
+        hs.open(store).between(0, 10**6)

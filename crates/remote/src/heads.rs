@@ -7,7 +7,6 @@ use std::sync::Mutex;
 
 use hyperslab_core::Context;
 use hyperslab_core::context::{PerProcess, lock};
-use hyperslab_core::storage::Object;
 
 /// A very small object still comes whole.
 const SHORT_LEN: u64 = 16 << 10;
@@ -33,13 +32,13 @@ impl Opening {
         Self { burst: BURST.get(), claimed: 0 }
     }
 
-    /// The length to ask for.
-    pub fn claim(&mut self, context: &Context) -> u64 {
+    /// The length to ask for, of the `wanted` one.
+    pub fn claim(&mut self, wanted: u64, context: &Context) -> u64 {
         let mut burst = lock(self.burst);
         if burst.bytes > context.cache_capacity() / 4 * 3 {
-            return SHORT_LEN;
+            return SHORT_LEN.min(wanted);
         }
-        self.claimed = Object::HEAD_LEN;
+        self.claimed = wanted;
         burst.bytes += self.claimed;
         self.claimed
     }

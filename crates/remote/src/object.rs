@@ -67,11 +67,15 @@ fn bare_tag(etag: &str) -> &str {
 }
 
 /// Opens the present version with one request, which also brings its first bytes. A folder gives `None`.
-pub(crate) fn open(resource: Arc<dyn Resource>, context: &Context) -> BoxFuture<'static, Result<Option<Object>>> {
+pub(crate) fn open(
+    resource: Arc<dyn Resource>,
+    head_len: u64,
+    context: &Context,
+) -> BoxFuture<'static, Result<Option<Object>>> {
     let (context, mut opening) = (context.clone(), Opening::new());
     spawn(async move {
         let mut exchange = resource.session().begin(&context).await?;
-        let head_len = opening.claim(&context);
+        let head_len = opening.claim(head_len, &context);
         let object = loop {
             match try_to_open(&resource, head_len, &mut exchange, &context).await {
                 Ok(object) => break object,

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use futures::future::{BoxFuture, FutureExt, ready, try_join_all};
+use hyperslab_core::limits::check_expansion;
 use hyperslab_core::model::{
     ArrayInfo, ArrayNode, Attribute, Attributes, Conversion, Encoded, Indices, Piece, Selection, Source,
 };
@@ -106,7 +107,7 @@ impl Store {
         if let Some(file) = self.opened[position].get() {
             return Ok(file);
         }
-        let Chunk { number, file: name, file_len, .. } = &self.metadata.chunks[position];
+        let Chunk { number, file: name, file_len, len, .. } = &self.metadata.chunks[position];
         let file = self.files.open(name).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::new(error.kind(), format_args!("chunk {number} is missing: no file {name}")),
             _ => error,
@@ -120,6 +121,7 @@ impl Store {
             let cause = format_args!("it has {} bytes, but its filesize in the metadata is {stated}", file.len());
             return Err(Error::corrupt(cause).at(name));
         }
+        check_expansion(file.len(), *len).at(name)?;
         Ok(self.opened[position].get_or_init(|| file))
     }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use futures::future::{BoxFuture, FutureExt, ready};
 use hyperslab_core::codec::{self, Codec, Deflate, Stream};
+use hyperslab_core::limits::check_expansion;
 use hyperslab_core::model::{Attributes, Buffer, GroupNode, Node};
 use hyperslab_core::storage::{Location, Object, RangeReader};
 use hyperslab_core::{Error, Result, ResultExt};
@@ -152,6 +153,7 @@ impl Member {
         let skip = lens.map(|(name, extra)| LOCAL_HEADER_LEN + name + extra).ok_or_else(damaged).at(&self.name)?;
         let range = self.range.start + skip..self.range.end.saturating_add(skip);
         self.archive.check_range(&range)?;
+        check_expansion(range.end - range.start, self.len).at(&self.name)?;
         Ok(Self { range, ..self.clone() })
     }
 

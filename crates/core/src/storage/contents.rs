@@ -38,12 +38,13 @@ impl Location {
     }
 }
 
+async fn describe(Entry { name, location, .. }: Entry) -> Result<(u64, u64)> {
+    let object = location.open_unnoted().await?.ok_or_else(|| Error::unsupported("a link to a folder"))?;
+    Ok((hash(name), version_of(&object)))
+}
+
 impl Contents {
     pub(super) async fn of(folder: &Location) -> Result<Self> {
-        let describe = async |Entry { name, location, .. }| {
-            let object = location.open_unnoted().await?.ok_or_else(|| Error::unsupported("a link to a folder"))?;
-            Ok::<_, Error>((hash(name), version_of(&object)))
-        };
         Ok(Self(try_join_all(folder.files_below().await?.into_iter().map(describe)).await?.into_iter().collect()))
     }
 

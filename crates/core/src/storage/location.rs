@@ -29,6 +29,11 @@ pub trait Place: fmt::Display + Send + Sync {
     /// files, as on S3, both are [`ErrorKind::NotFound`].
     fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>>;
 
+    /// Like [`Self::open`], for a file of which a server should send the first `len` bytes at once.
+    fn open_with_head<'a>(&'a self, _len: u64, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
+        self.open(context)
+    }
+
     /// The members of this folder, in any order.
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>>;
 
@@ -108,7 +113,12 @@ impl Location {
             let cause = format_args!("the name {path:?} leads outside this folder");
             return Err(Error::new(ErrorKind::PermissionDenied, cause).at(self));
         }
-        let parts = path.split('/').filter(|part| !matches!(*part, "" | "."));
+        let is_name = |part: &&str| !matches!(*part, "" | ".");
+        // A disk takes many parts in one step, which tells with thousands of chunks.
+        if cfg!(unix) && self.local_path().is_some() && path.split('/').all(|part| is_name(&part)) {
+            return Ok(Self::new(self.place.child(path), &self.context));
+        }
+        let parts = path.split('/').filter(is_name);
         Ok(Self::new(parts.fold(self.place.clone(), |place, part| place.child(part)), &self.context))
     }
 
@@ -129,11 +139,13 @@ impl Location {
 
     /// See [`Place::open`].
     pub async fn open_unless_folder(&self) -> Result<Option<Object>> {
-        let found = self.open_unnoted().await?;
-        if let (Some(object), Some(versions)) = (&found, self.context.versions()) {
+        Ok(self.open_unnoted().await?.inspect(|object| self.note(object)))
+    }
+
+    fn note(&self, object: &Object) {
+        if let Some(versions) = self.context.versions() {
             versions.note(self, object);
         }
-        Ok(found)
     }
 
     pub(super) async fn open_unnoted(&self) -> Result<Option<Object>> {
@@ -153,7 +165,13 @@ impl Location {
 
     /// The present version of the file. No descriptor is held.
     pub async fn open(&self) -> Result<Object> {
-        self.open_unless_folder().await?.ok_or_else(|| Error::invalid("this is a folder, not a file").at(self))
+        self.open_with_head(Object::HEAD_LEN).await
+    }
+
+    /// See [`Place::open_with_head`].
+    pub async fn open_with_head(&self, len: u64) -> Result<Object> {
+        let found = self.place.open_with_head(len, &self.context).await.at(self)?.inspect(|object| self.note(object));
+        found.ok_or_else(|| Error::invalid("this is a folder, not a file").at(self))
     }
 
     /// Opens many files side by side.
@@ -191,7 +209,7 @@ impl Location {
 
     /// See [`Place::open_at_end`].
     pub async fn open_at_end(&self, len: u64) -> Result<Option<(Object, Bytes)>> {
-        self.place.open_at_end(len, &self.context).await.at(self)
+        Ok(self.place.open_at_end(len, &self.context).await.at(self)?.inspect(|(object, _)| self.note(object)))
     }
 
     fn named(&self, change: Change) -> Change {

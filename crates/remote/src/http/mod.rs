@@ -96,7 +96,11 @@ impl Place for WebPlace {
     }
 
     fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
-        object::open(self.file(), context)
+        self.open_with_head(Object::HEAD_LEN, context)
+    }
+
+    fn open_with_head<'a>(&'a self, len: u64, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
+        object::open(self.file(), len, context)
     }
 
     fn open_at_end(&self, len: u64, context: &Context) -> BoxFuture<'static, Result<Option<(Object, Bytes)>>> {

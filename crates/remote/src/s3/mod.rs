@@ -134,10 +134,14 @@ impl Place for S3Place {
     }
 
     fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
+        self.open_with_head(Object::HEAD_LEN, context)
+    }
+
+    fn open_with_head<'a>(&'a self, len: u64, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
         match self.version.clone() {
             _ if self.is_prefix() => ready(Ok(None)).boxed(),
             Some(version) => ready(Ok(Some(object::known(Arc::new(self.clone()), version, context)))).boxed(),
-            None => object::open(Arc::new(self.clone()), context),
+            None => object::open(Arc::new(self.clone()), len, context),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use hyperslab_core::codec::{Blosc, Bzip2, Codec, Deflate, Encoder, Fletcher32, Shuffle, Zstd, room_for};
+use hyperslab_core::codec::{Blosc, Bzip2, Codec, Deflate, Encoder, Fletcher32, Lz4Block, Shuffle, Zstd, room_for};
 use hyperslab_core::{Error, Result};
 use serde_json::Value;
 
@@ -74,12 +74,8 @@ impl Codec for SizedLz4 {
     fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
         let damaged = || Error::corrupt("the lz4 data is damaged");
         let (len, block) = input.split_first_chunk().ok_or_else(damaged)?;
-        let (len, stored_len) = (i32::from_le_bytes(*len), c_int::try_from(block.len()).map_err(|_| damaged())?);
-        let output = room_for(output, usize::try_from(len).map_err(|_| damaged())?)?;
-        // SAFETY: each pointer comes with its slice's length, and the library keeps within both.
-        let found =
-            unsafe { lz4_sys::LZ4_decompress_safe(block.as_ptr().cast(), output.as_mut_ptr().cast(), stored_len, len) };
-        if found == len { Ok(output.len()) } else { Err(damaged()) }
+        let output = room_for(output, u32::from_le_bytes(*len) as usize)?;
+        if Lz4Block.decode(block, output)? == output.len() { Ok(output.len()) } else { Err(damaged()) }
     }
 }
 

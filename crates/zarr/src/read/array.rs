@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use futures::future::{BoxFuture, FutureExt, join, ready};
 use futures::{StreamExt, TryStreamExt, stream};
 use hyperslab_core::context::lock;
+use hyperslab_core::limits::check_expansion;
 use hyperslab_core::model::{
     ArrayInfo, ArrayNode, Attributes, Buffer, Conversion, Encoded, Indices, Piece, Selection, Source, Tiling, Values,
     for_each_combination,
@@ -156,7 +157,8 @@ impl ZarrArray {
                 ));
             };
             let (source, offset) = match range.end - range.start {
-                _ if !layout.codecs.is_empty() => {
+                len if !layout.codecs.is_empty() => {
+                    check_expansion(len, decoded_len).at(&object)?;
                     (Source::Encoded(Encoded { object, range, codecs: layout.codecs.clone(), decoded_len }), 0)
                 }
                 len if len == decoded_len => (Source::Plain(object), range.start),

@@ -21,6 +21,8 @@ pub(super) const AT_ONCE: usize = 256;
 const PAGE: u64 = 1000;
 /// Looking up this many files on a disk repays starting a thread.
 const FILES_PER_TASK: usize = 64;
+/// One connection brings this much in less than a round trip.
+const LONGEST_HEAD: u64 = 4 << 20;
 const MOST_REMEMBERED: u64 = 4096;
 
 /// One version of a chunk's or a shard's file.
@@ -95,19 +97,23 @@ impl Files {
 async fn look_up(folder: &Location, storage: &Storage, shape: &[u64], keys: &[String]) -> Result<Vec<Option<File>>> {
     let (context, layout) = (folder.context(), &storage.layout);
     let file = |object| File { object, index: layout.sharding.as_ref().map(|_| Arc::default()) };
-    let open = async |location: Result<Location>| Ok(unless_absent(location?.open().await)?.map(file));
+    let file_len = layout.file_shape().iter().fold(storage.dtype.size() as u64, |len, n| len.saturating_mul(*n));
+    // Compressing can add a little, and text is longer than its slots.
+    let is_plain = layout.sharding.is_none() && !storage.dtype.has_slots();
+    let head_len = if is_plain { (file_len.min(LONGEST_HEAD) * 65 / 64) + 1024 } else { Object::HEAD_LEN };
+    let open =
+        async |location: Result<Location>| Ok(unless_absent(location?.open_with_head(head_len).await)?.map(file));
     if folder.local_path().is_some() {
         let open_some = |keys: &&[String]| context.wait(open_in_turn(keys.iter().map(|key| open(folder.child(key)))));
         let tasks: Vec<_> = keys.chunks(FILES_PER_TASK).collect();
         return Ok(context.map_parallel(&tasks, open_some)?.into_iter().flatten().collect());
     }
-    let file_len = layout.file_shape().iter().fold(storage.dtype.size() as u64, |len, n| len.saturating_mul(*n));
     // A small shard comes whole as it is opened. Of a large one, the index is needed first.
     let ending =
         layout.sharding.as_ref().filter(|sharding| !sharding.index_at_start && file_len > 2 * Object::HEAD_LEN);
     // Opening a file on a server brings its start. That saves a round trip if it stays in the cache until it is
     // decoded, and doubles the traffic if not. A listing tells as much about a thousand files, and brings no data.
-    let brought = file_len.min(Object::HEAD_LEN).saturating_mul(keys.len() as u64);
+    let brought = file_len.min(head_len).saturating_mul(keys.len() as u64);
     let is_too_much = ending.is_none() && brought > context.memory() / 32;
     let grid = Tiling::new(shape, layout.file_shape());
     let listed = if is_too_much { list_folders_of(folder, keys, &grid).await } else { HashMap::new() };

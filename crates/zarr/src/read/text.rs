@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use futures::future::{FutureExt, join, try_join_all};
 use hyperslab_core::codec::Chain;
+use hyperslab_core::limits::check_expansion;
 use hyperslab_core::model::{
-    Buffer, Conversion, DataType, HeapPage, Piece, Selection, Source, Tiling, Values, byte_len, c_strides,
+    Buffer, Conversion, DataType, HeapPage, Indices, Piece, Selection, Source, Tiling, Values, byte_len, c_strides,
     for_each_combination,
 };
 use hyperslab_core::storage::Object;
@@ -35,9 +36,11 @@ pub(super) fn pieces(shape: &[u64], selection: &Selection) -> Result<Vec<Piece>>
     let (selected, strides) = (selection.shape(), c_strides(shape, 1));
     let mut numbers = Buffer::zeroed(byte_len(&selected, size_of::<u64>())?)?;
     let mut slots = numbers.as_chunks_mut().0.iter_mut();
-    for_each_combination(&selection.axes, |point| {
-        let number: u64 = point.iter().zip(&strides).map(|(position, stride)| position * stride).sum();
-        slots.next().into_iter().for_each(|slot| *slot = number.to_ne_bytes());
+    let only = Indices::single(0);
+    let (row, outer) = selection.axes.split_last().unwrap_or((&only, &[]));
+    for_each_combination(outer, |point| {
+        let start: u64 = point.iter().zip(&strides).map(|(position, stride)| position * stride).sum();
+        row.iter().zip(&mut slots).for_each(|(position, slot)| *slot = (start + position).to_ne_bytes());
         Ok(())
     })?;
     let (whole, source) = ((&vec![0; shape.len()][..], &selected[..]), Source::Memory(Bytes::from_owner(numbers)));
@@ -114,9 +117,9 @@ fn decode(codecs: &Chain, stored: Bytes) -> Result<Bytes> {
     codecs.iter().try_fold(stored, |input, codec| {
         let mut room = (input.len() as u64 * 8).clamp(64 << 10, LONGEST_CHUNK);
         loop {
-            let mut output = Buffer::zeroed(room)?;
+            let (mut output, more) = (Buffer::zeroed(room)?, LONGEST_CHUNK.min(room * 4));
             match codec.decode(&input, &mut output) {
-                Err(_) if room < LONGEST_CHUNK => room = LONGEST_CHUNK.min(room * 32),
+                Err(_) if more > room && check_expansion(input.len() as u64, more).is_ok() => room = more,
                 len => return len.map(|len| Bytes::from_owner(output).slice(..len)),
             }
         }
