@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import shutil
 from functools import partial
 from pathlib import Path
@@ -15,7 +17,7 @@ from rows import Floor, Input, Row, Work
 STORE, COPY = "in.zarr", "out.zarr"
 SIDE = 512
 PATCH = np.s_[:, 100:164, 200:264]
-SERIES = (-1, 32, 32)
+SERIES, SMALL = (-1, 32, 32), (8, 32, 32)
 
 
 def maps(count: int, random: np.random.Generator) -> np.ndarray:
@@ -152,22 +154,85 @@ def tensorstore_verify(folder: Path, names: tuple[str, ...]) -> int:
 
 
 def chunk_files(store: Path) -> list[Path]:
-    return [path for path in (store / "c").rglob("*") if path.is_file()]
+    return [path for path in store.rglob("[0-9]*") if path.is_file()]
 
 
-def zstd_seconds(folder: Path, names: tuple[str, ...] = (STORE,)) -> float:
+def decoding_seconds(files: list[Path], is_kept: bool = False, cores: int = CORES, codec: str = "zstd") -> float:
+    """Reading and decoding the files, and copying them to new memory if they are kept."""
+    import numcodecs
     import zstandard
 
-    decompress = zstandard.ZstdDecompressor().decompress
-    files = [path for name in names for path in chunk_files(folder / name)]
-    return on_cores(lambda path: decompress(path.read_bytes()), files)
+    decode: Any = zstandard.ZstdDecompressor().decompress if codec == "zstd" else numcodecs.Blosc().decode
+    numcodecs.blosc.use_threads = False
+    length = len(decode(files[0].read_bytes()))
+    sized = [(str(path), path.stat().st_size) for path in files]
+
+    def work(share: list[tuple[str, int]]) -> None:
+        kept = np.empty(len(share) * length if is_kept else 0, "u1").data
+        for number, (path, size) in enumerate(share):
+            descriptor = os.open(path, os.O_RDONLY)
+            decoded = decode(os.read(descriptor, size))
+            os.close(descriptor)
+            if is_kept:
+                kept[number * length : (number + 1) * length] = decoded
+
+    return on_cores(work, [sized[core::cores] for core in range(cores)], cores)
 
 
-def zstd_and_memory_seconds(folder: Path) -> float:
-    import zarr
+def whole_seconds(folder: Path, **how: Any) -> float:
+    return decoding_seconds(chunk_files(folder / STORE), is_kept=True, **how)
 
-    share = zarr.open_array(folder / STORE).nbytes // CORES
-    return zstd_seconds(folder) + on_cores(lambda _: np.empty(share, "u1")[::4096].fill(1), range(CORES))
+
+def verify_seconds(folder: Path, names: tuple[str, ...]) -> float:
+    return sum(decoding_seconds(chunk_files(folder / name)) for name in names)
+
+
+def points_seconds(folder: Path) -> float:
+    """Each call waits for its one chunk."""
+    cells = {f"c/{t // 8}/{y // 256}/{x // 256}" for t, y, x in NEAR_POINTS}
+    return decoding_seconds([folder / STORE / cell for cell in cells], is_kept=True, cores=1)
+
+
+def cut(values: np.ndarray, shape: tuple[int, int, int]) -> list[bytes]:
+    corners = itertools.product(*(range(0, whole, n) for whole, n in zip(values.shape, shape, strict=True)))
+    return [values[t : t + shape[0], y : y + shape[1], x : x + shape[2]].tobytes() for t, y, x in corners]
+
+
+def patch_seconds(folder: Path) -> float:
+    import zstandard
+
+    chunks = cut(ours_read(folder, [np.s_[:, 96:192, 192:288]])[0], (4, 32, 32))
+    stored = list(map(zstandard.ZstdCompressor(2, write_checksum=True).compress, chunks))
+    return on_cores(zstandard.ZstdDecompressor().decompress, stored)
+
+
+def copy_seconds(folder: Path) -> float:
+    import zstandard
+
+    chunks = cut(ours_read(folder, [...])[0], SMALL)
+    compress = zstandard.ZstdCompressor(2, write_checksum=True).compress
+    files = {path: path.read_bytes() for path in chunk_files(folder / COPY)}
+
+    def write(share: list[Path]) -> None:
+        root = folder / COPY / str(os.getpid())
+        for path in share:
+            new = root / path.relative_to(folder / COPY)
+            os.makedirs(new.parent, exist_ok=True)
+            new.write_bytes(files[path])
+        os.sync()
+
+    remove_copy(folder)
+    writing = on_cores(write, [list(files)[core::CORES] for core in range(CORES)])
+    return decoding_seconds(chunk_files(folder / STORE)) + on_cores(compress, chunks) + writing
+
+
+def text_seconds(folder: Path) -> float:
+    """Making the objects, which takes the interpreter's lock."""
+    joined = " ".join(ours_read(folder, [...])[0])
+    kept: list[list[str]] = []
+    return decoding_seconds(chunk_files(folder / STORE)) + on_cores(
+        lambda text: kept.append(text.split(" ")), [joined], cores=1
+    )
 
 
 def reading(name: str, work: str, source: Input, keys: list[Any], *peers: str, **more: Any) -> Row:
@@ -178,12 +243,20 @@ def reading(name: str, work: str, source: Input, keys: list[Any], *peers: str, *
 
 def writing(name: str, work: str, source: Input, **layout: Any) -> Row:
     peers = {"TensorStore": partial(copy_with_tensorstore, **layout)}
-    return Row(name, work, source, partial(ours_copy, **layout), peers, before=remove_copy)
+    return Row(
+        name,
+        work,
+        source,
+        partial(ours_copy, **layout),
+        peers,
+        Floor("zstd and the file system", copy_seconds),
+        before=remove_copy,
+    )
 
 
 def verifying(name: str, work: str, source: Input, *names: str) -> Row:
     peers = {"TensorStore and NumPy": partial(tensorstore_verify, names=names)}
-    floor = Floor("zstd", partial(zstd_seconds, names=names))
+    floor = Floor("zstd", partial(verify_seconds, names=names))
     return Row(name, work, source, partial(ours_verify, names=names), peers, floor)
 
 
@@ -192,6 +265,8 @@ TINY = Input("zarr-tiny", partial(write_maps, count=20, chunks=(1, 16, 32)))
 SHARDED = Input("zarr-shards", partial(write_maps, count=256, chunks=(4, 32, 32), shards=(64, SIDE, SIDE)))
 TO_COPY = Input("zarr-to-copy", partial(write_maps, count=64, chunks=(1, SIDE, SIDE)))
 POINTS = [tuple(point) for point in np.random.default_rng(0).integers(0, (200, SIDE, SIDE), (1000, 3)).tolist()]
+NEAR_POINTS = [(t % 64, y, x) for t, y, x in POINTS]
+WHOLE = Floor("files, zstd and new memory", whole_seconds)
 BOTH = "zarr-python", "TensorStore"
 
 ROWS = [
@@ -201,17 +276,25 @@ ROWS = [
         PLAIN,
         [...],
         *BOTH,
-        floor=Floor("zstd and new memory", zstd_and_memory_seconds),
+        floor=WHOLE,
     ),
-    reading("zarr-tiny-chunks", "All of a Zarr array in 10,000 files of 1 kB", TINY, [...], "TensorStore"),
-    reading("zarr-shard-patch", "The series of a 64 x 64 patch, from Zarr shards", SHARDED, [PATCH], *BOTH),
+    reading("zarr-tiny-chunks", "All of a Zarr array in 10,000 files of 1 kB", TINY, [...], "TensorStore", floor=WHOLE),
+    reading(
+        "zarr-shard-patch",
+        "The series of a 64 x 64 patch, from Zarr shards",
+        SHARDED,
+        [PATCH],
+        *BOTH,
+        floor=Floor("zstd", patch_seconds),
+    ),
     reading("zarr-shard-points", "1,000 elements of Zarr shards, a call each", SHARDED, POINTS, "TensorStore"),
     reading(
         "zarr-points",
         "1,000 elements of a Zarr array in chunks of 1 MB, a call each",
         PLAIN,
-        [(t % 64, y, x) for t, y, x in POINTS],
+        NEAR_POINTS,
         "TensorStore",
+        floor=Floor("zstd and new memory, on one core", points_seconds),
     ),
     reading(
         "zarr-text",
@@ -219,6 +302,7 @@ ROWS = [
         Input("zarr-text", write_texts),
         [...],
         "zarr-python",
+        floor=Floor("zstd and Python's strings", text_seconds),
         check=lambda ours, theirs: np.testing.assert_equal(ours[0].tolist() == theirs[0].tolist(), True),
     ),
     Row(
@@ -227,11 +311,12 @@ ROWS = [
         Input("zarr-dataset", write_dataset),
         ours_dataset,
         {"zarr-python": partial(load_dataset, engine="zarr")},
+        Floor("Blosc and new memory", partial(whole_seconds, codec="blosc")),
         through="xarray",
         check=lambda ours, theirs: np.testing.assert_equal(ours.identical(theirs), True),
     ),
-    writing("zarr-write-small", "34 MB of Zarr to 2,048 chunks of 16 kB", TO_COPY, chunks=(8, 32, 32)),
-    writing("zarr-write-shards", "The same chunks, in 4 shards", TO_COPY, chunks=(8, 32, 32), shards=(16, SIDE, SIDE)),
+    writing("zarr-write-small", "34 MB of Zarr to 2,048 chunks of 16 kB", TO_COPY, chunks=SMALL),
+    writing("zarr-write-shards", "The same chunks, in 4 shards", TO_COPY, chunks=SMALL, shards=(16, SIDE, SIDE)),
     verifying("verify-one", "`verify` of the 105 MB Zarr array", PLAIN, STORE),
     verifying("verify-two", "`verify` of 105 MB as maps and as series", Input("zarr-two", write_crossing), STORE, COPY),
 ]
