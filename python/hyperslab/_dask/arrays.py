@@ -44,7 +44,7 @@ class _Blocks:
     def __init__(self, array: Array) -> None:
         self._array = array
         # As in NumPy, the axes within an element follow those of the array.
-        self.shape, self.dtype = array.shape + array.dtype.shape, array.dtype.base
+        self.shape, self.dtype = (array.shape or ()) + array.dtype.shape, array.dtype.base
         self.ndim, self._outer = len(self.shape), array.ndim
 
     def __getitem__(self, key: Any) -> Any:
