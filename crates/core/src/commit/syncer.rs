@@ -8,11 +8,10 @@ use std::thread::{self, JoinHandle};
 
 use super::Probe;
 use crate::context::lock;
-use crate::storage::descriptor_share;
 use crate::{Error, Result, ResultExt};
 
 /// Syncs that wait side by side share one commit of the file system's journal.
-const THREADS: usize = 16;
+const THREADS: usize = 4;
 /// Each holds a descriptor.
 const MOST_WAITING: usize = 8;
 
@@ -49,7 +48,7 @@ impl Syncer {
         let (jobs, waiting) = sync_channel::<Option<Job>>(MOST_WAITING);
         let (waiting, queue) = (Arc::new(Mutex::new(waiting)), SyncQueue { jobs, failure: Arc::default() });
         let mut syncer = Self { queue, threads: Vec::new() };
-        for _ in 0..THREADS.min(descriptor_share() / 4).max(1) {
+        for _ in 0..THREADS {
             let (waiting, failure, probe) = (waiting.clone(), syncer.queue.failure.clone(), probe.clone());
             let next = move || lock(&waiting).recv().ok().flatten();
             syncer.threads.push(thread::Builder::new().name("hyperslab-sync".into()).spawn(move || {
