@@ -150,12 +150,13 @@ def test_the_memory_limit_holds_for_the_whole_job(tmp_path):
         for step in range(1, 400):
             cube.id.write_direct_chunk((step, 0, 0), stored, mask)
     script = """if True:
-        import re, hyperslab as hs
+        import re
+        from hyperslab import rechunk, verify
         peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
         before = peak()
-        hs.rechunk("in.h5", "out", chunks=(-1, 32, 32), max_memory="40MB")
-        hs.verify("out", max_memory="40MB")
-        hs.verify("in.h5", "out", max_memory="40MB")
+        rechunk("in.h5", "out", chunks=(-1, 32, 32), max_memory="40MB")
+        verify("out", max_memory="40MB")
+        verify("in.h5", "out", max_memory="40MB")
         print(peak() - before)
     """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
