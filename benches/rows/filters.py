@@ -22,6 +22,7 @@ from rows._one_dataset import (
     by_pyfive,
     dataset_input,
     decode_seconds,
+    h5py_dataset,
     ours,
 )
 
@@ -114,6 +115,22 @@ def decode_bzip2(stored: np.ndarray, output: np.ndarray) -> None:
     output[:] = np.frombuffer(bz2.decompress(stored.data), "u1")
 
 
+def szip_seconds(folder: Path) -> float:
+    """With the libaec that h5py has loaded. A chunk starts with four bytes for its length."""
+    import h5py
+
+    decompress, dataset = ctypes.CDLL(h5py.h5z.__file__).SZ_BufftoBuffDecompress, h5py_dataset(folder)
+    options, block, bits, scanline = dataset.id.get_create_plist().get_filter(0)[2]
+    settings = (ctypes.c_int * 4)(options, bits, block, scanline)
+
+    def decode(stored: np.ndarray, output: np.ndarray) -> None:
+        room = ctypes.byref(ctypes.c_size_t(output.size))
+        assert decompress(output.ctypes, room, stored[4:].ctypes, ctypes.c_size_t(stored.size - 4), settings) == 0
+
+    return decode_seconds(decode, folder)
+
+
+SZIP = Floor("libaec into new memory", szip_seconds)
 LIBDEFLATE = Floor("libdeflate into new memory", partial(decode_seconds, inflate))
 LZ4 = Floor("liblz4 into new memory", partial(decode_seconds, decode_lz4))
 BLOSC = Floor("libblosc into new memory", partial(decode_seconds, decode_blosc))
@@ -124,7 +141,7 @@ ROWS = [
     row("deflate", (field, 24), peers=DEFLATERS, floor=LIBDEFLATE, compression="gzip"),
     row("shuffle-deflate", (field, 32), peers=DEFLATERS, floor=LIBDEFLATE, compression="gzip", shuffle=True),
     row("fletcher32", (field, 48), floor=COPY, fletcher32=True),
-    row("szip", (counts, 32), compression="szip"),
+    row("szip", (counts, 32), floor=SZIP, compression="szip"),
     row("shuffle-lzf", (field, 32), compression="lzf", shuffle=True),
     row("scaleoffset", (field, 24), scaleoffset=2),
     Row(
