@@ -86,7 +86,9 @@ def widening_seconds(folder: Path) -> float:
         return np.full(4 * size // CORES, 1, "u1")
 
     with (folder / FILE).open("rb") as file, ThreadPoolExecutor(CORES) as pool:
-        return median_seconds(lambda: list(pool.map(share, [size // CORES * n for n in range(CORES)])))
+        starts = [size // CORES * n for n in range(CORES)]
+        # Pages that a virtual machine must first get from its host would make the limit look many times as high.
+        return min(median_seconds(lambda: list(pool.map(share, starts))) for _ in range(4))
 
 
 def h5py_swapped(folder: Path) -> Any:
