@@ -271,3 +271,16 @@ def test_user_defined_netcdf_types(path):
         root.createVariable("cloud", cloud, ("x",), fill_value=0)[:] = np.array([1, 0], "u1")
     assert assert_view_is_like_netcdf4(path) == 1
     assert list(hs.open(path)) == ["cloud"]
+
+
+def test_dimensions_stay_hidden_among_thousands_of_variables(tmp_path):
+    with netCDF4.Dataset(tmp_path / "many.nc", "w") as file:
+        file.createDimension("bare", 2), file.createDimension("x", 2)
+        file.createEnumType("u1", "kind", {"a": 0})
+        file.createGroup("below")
+        names = ["x", *(f"v{n}" for n in range(1100))]
+        for name in names:
+            file.createVariable(name, "i2", ("x",))
+    with h5py.File(tmp_path / "many.nc", "a") as file:
+        file["bare"].attrs.update({f"note{n}": n for n in range(20)})
+    assert sorted(hs.open(tmp_path / "many.nc")) == sorted([*names, "below"])

@@ -2,18 +2,13 @@
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use globset::GlobBuilder;
-use hyperslab_core::storage::{Entry, Location, Object};
+use hyperslab_core::storage::{Entry, Location, Object, has_wildcards, name_matcher};
 use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
 
 use crate::names::natural_key;
 
 /// Headers in text are far shorter than this.
 const LONGEST_TEXT: u64 = 4 << 20;
-
-fn has_wildcards(name: &str) -> bool {
-    name.contains(['*', '?', '['])
-}
 
 /// Whether any part of the path has `*`, `?` or `[` in it.
 pub fn is_pattern(location: &Location) -> bool {
@@ -87,18 +82,14 @@ pub fn expand(pattern: &Location) -> Result<Vec<Entry>> {
 }
 
 fn matching(folder: &Entry, part: &str, wants_folders: bool) -> Result<Vec<Entry>> {
-    if part == "**" {
-        return Err(Error::unsupported("** in a pattern; write * for each level of folders"));
-    }
     let mut entries = folder.location.context().wait(folder.location.list())?;
     entries.retain(|entry| entry.is_folder == wants_folders);
     // A name such as `run[2]` means itself where there is one.
     if !has_wildcards(part) || entries.iter().any(|entry| entry.name == part) {
         entries.retain(|entry| entry.name == part);
     } else {
-        let glob = GlobBuilder::new(part).backslash_escape(false).allow_unclosed_class(true).build();
-        let glob = glob.map_err(Error::invalid)?.compile_matcher();
-        entries.retain(|entry| glob.is_match(&entry.name) && (part.starts_with('.') || !is_hidden(&entry.name)));
+        let matches = name_matcher(part)?;
+        entries.retain(|entry| matches(&entry.name) && (part.starts_with('.') || !is_hidden(&entry.name)));
     }
     if !folder.name.is_empty() {
         entries.iter_mut().for_each(|entry| entry.name = format!("{}/{}", folder.name, entry.name));

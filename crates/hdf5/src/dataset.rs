@@ -41,7 +41,7 @@ enum Storage {
     Unwritten,
     Compact(Bytes),
     Contiguous { address: u64, len: Option<u64> },
-    Chunked(Chunks),
+    Chunked(Box<Chunks>),
     External(ExternalFiles),
     Mapped(Mapped),
 }
@@ -181,7 +181,7 @@ impl Storage {
             (Layout::Chunked(chunking), _) => {
                 let filters = header.content(file, kind::FILTERS).await?;
                 let filters = filters.as_deref().map(Pipeline::parse).transpose()?.unwrap_or_default();
-                Self::Chunked(Chunks::new(chunking, dataspace, element_len, filters)?)
+                Self::Chunked(Box::new(Chunks::new(chunking, dataspace, element_len, filters)?))
             }
             (Layout::Virtual { collection, number }, _) => {
                 let list = collection.map(|collection| (collection, number));

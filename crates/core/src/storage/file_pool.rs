@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -74,13 +73,17 @@ pub(super) fn use_once(path: &Path, work: impl FnOnce(&File) -> Result<()>) -> R
     result
 }
 
-/// Opens a file for this thread alone until [`end_passing`], if the pool is full. Among thousands of files that are read
-/// once, the pool would only close each one later, on another core and out of cache.
-pub(super) fn start_passing(key: u64, open: impl FnOnce() -> io::Result<File>) {
-    let pool = POOL.get();
+/// Whether files are being closed to make room for others.
+pub(super) fn is_full() -> bool {
+    POOL.get().is_full.load(Relaxed)
+}
+
+/// Has this thread use a descriptor of its own for a file until [`end_passing`], if `open` gives one.
+pub(super) fn start_passing(key: u64, open: impl FnOnce() -> Option<File>) {
+    let has_it = PASSING.with_borrow(|passing| passing.as_ref().is_some_and(|file| file.0 == key));
     // Under a low limit, there may be no room for a file for each thread.
-    if pool.is_full.load(Relaxed) && pool.capacity == MOST_DESCRIPTORS {
-        PASSING.set(open().ok().map(|file| (key, Arc::new(file))));
+    if !has_it && POOL.get().capacity == MOST_DESCRIPTORS {
+        PASSING.set(open().map(|file| (key, Arc::new(file))));
     }
 }
 

@@ -16,7 +16,7 @@ use super::{Backend, Disk, Entry, Location, Object, Place, file_pool};
 use crate::{Context, Error, ErrorKind, Result};
 
 /// Within a longer range, the system reads ahead by itself.
-const LONGEST_ANNOUNCED: u64 = 1 << 20;
+const LONG_READ: u64 = 1 << 20;
 
 pub(super) struct LocalPlace {
     /// As the user gave it, for messages.
@@ -191,8 +191,13 @@ impl LocalFile {
 
 impl Disk for LocalFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if buffer.len() as u64 > self.stamp.len() / 2 && !self.was_pooled.load(Relaxed) {
-            file_pool::start_passing(self.key, || File::open(&self.path));
+        let (len, open) = (buffer.len() as u64, || File::open(&self.path).ok());
+        if len >= LONG_READ {
+            // The system follows one stream for each descriptor, so threads that share one lose their read-ahead.
+            file_pool::start_passing(self.key, || open().filter(|file| self.stamp.check(file).is_ok()));
+        } else if len > self.stamp.len() / 2 && !self.was_pooled.load(Relaxed) && file_pool::is_full() {
+            // Among thousands of files that are read once, the pool would only close each one later, on another core.
+            file_pool::start_passing(self.key, open);
         }
         let read = read_exact_at(&*self.borrow()?, offset, buffer);
         read.or_else(|error| self.check_unchanged().and(Err(error.into())))
@@ -206,7 +211,7 @@ impl Disk for LocalFile {
 
     fn announce(&self, range: Range<u64>) {
         // Whatever fails here is reported by the read itself.
-        if range.end - range.start < LONGEST_ANNOUNCED
+        if range.end - range.start < LONG_READ
             && let Ok(file) = self.borrow()
         {
             announce(&file, range);

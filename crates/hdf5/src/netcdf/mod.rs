@@ -18,10 +18,12 @@ use crate::attributes::StoredAttributes;
 use crate::element::Dialect;
 use crate::entity::Entity;
 use crate::faults::unless_unreadable;
+use crate::file::File;
 use crate::links;
 use crate::message::datatype::{Class, Datatype};
 use crate::message::layout::{Chunking, Layout};
-use crate::message::link::{Link, Target};
+use crate::message::link::{Dense, Link, Target};
+use crate::structure::header::{Header, Message, kind};
 
 /// Attributes that only NetCDF's libraries write.
 const MARKS: [&str; 4] = ["_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"];
@@ -31,6 +33,8 @@ const TIES: [&str; 2] = ["DIMENSION_LIST", "REFERENCE_LIST"];
 const NO_VARIABLE: &[u8] = b"This is a netCDF dimension but not a netCDF variable";
 /// Put before the name of a variable that is named like a dimension without being its coordinate.
 const NOT_COORDINATE: &str = "_nc4_non_coord_";
+/// The headers of more members than this are looked through without keeping them.
+const MOST_KEPT_MEMBERS: usize = 1024;
 
 fn is_marked(attributes: &StoredAttributes) -> bool {
     MARKS.iter().any(|name| attributes.get(name).is_some())
@@ -80,18 +84,38 @@ async fn is_only_dimension(entity: &Entity) -> Result<bool> {
     Ok(attributes.is_some_and(|all| all.get("NAME").is_some_and(|name| name.data.starts_with(NO_VARIABLE))))
 }
 
+/// Whether a header alone shows a dataset that stands for no dimension: it has no attribute that could say so.
+fn is_surely_data(file: &File, header: &Header) -> bool {
+    let may_tell = |attribute: &Message| attribute.is_shared || attribute.body.windows(4).any(|text| text == b"NAME");
+    let has_heap =
+        |info: &Message| !Dense::parse(&info.body, file.widths(), 2).is_ok_and(|dense| dense.storage.is_none());
+    header.find(kind::LAYOUT).is_some()
+        && !header.all(kind::ATTRIBUTE).any(may_tell)
+        && !header.all(kind::ATTRIBUTE_INFO).any(has_heap)
+}
+
 /// The names in a group. Only where NetCDF's bookkeeping can be among them are the members opened to leave it out.
 pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
     if !links::tracks_order(&group.file, &group.header)? && !is_netcdf(group.file_root()).await? {
         return links::names(&group.file, &group.header).await;
     }
     let links = group.links().await?;
+    let is_large = links.all.len() > MOST_KEPT_MEMBERS && group.file.object.link().is_none();
     let is_hidden = async |link: &Link| {
         let Target::Hard(address) = link.target else { return Ok(false) };
+        if is_large && Header::load(&group.file, address).await.is_ok_and(|header| is_surely_data(&group.file, &header))
+        {
+            return Ok(false);
+        }
         let Some(member) = unless_unreadable(group.child(&link.name, address).await)? else { return Ok(false) };
         Ok::<_, hyperslab_core::Error>(!(member.is_group() || member.is_dataset()) || is_only_dimension(&member).await?)
     };
-    let hidden = try_join_eagerly(links.all.iter().map(&is_hidden)).await?;
+    let hidden = if is_large {
+        let (context, shares) = (group.file.object.context(), links.all.chunks(MOST_KEPT_MEMBERS).collect::<Vec<_>>());
+        context.map_parallel(&shares, |share| context.wait(try_join_eagerly(share.iter().map(&is_hidden))))?.concat()
+    } else {
+        try_join_eagerly(links.all.iter().map(&is_hidden)).await?
+    };
     Ok(links.all.iter().zip(hidden).filter(|(_, hidden)| !hidden).map(|(link, _)| link.name.clone()).collect())
 }
 

@@ -111,7 +111,8 @@ impl Header {
         Ok((header, further))
     }
 
-    async fn load(file: &File, address: u64) -> Result<Self> {
+    /// Without the cache.
+    pub async fn load(file: &File, address: u64) -> Result<Self> {
         let (mut header, mut further) = Self::first_block(file, address).await?;
         let (mut seen, mut total) = (HashSet::new(), 0_u64);
         while !further.is_empty() {

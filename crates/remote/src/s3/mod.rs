@@ -106,7 +106,7 @@ impl S3Place {
             let name = key.strip_prefix(&prefix)?.trim_end_matches('/').to_owned();
             let is_folder = key.ends_with('/');
             let location = Location::new(self.at(key, version), &context);
-            (!name.is_empty() && !(is_deep && is_folder)).then_some(Entry { name, is_folder, location })
+            (!(name.is_empty() || is_deep && is_folder)).then_some(Entry { name, is_folder, location })
         });
         Ok(entries.collect())
     }
