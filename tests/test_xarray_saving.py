@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import fsspec
 import numpy as np
 import pytest
 import xarray as xr
@@ -50,6 +51,13 @@ def test_the_file_is_known_by_any_name(path, monkeypatch):
     monkeypatch.chdir(path.parent.parent)
     with pytest.raises(hs.AccessError):
         dataset.to_netcdf(f"{path.parent.name}/same.nc")
+
+
+@pytest.mark.parametrize("opener", [open, fsspec.filesystem("file").open], ids=["built-in", "fsspec"])
+def test_the_file_behind_a_file_object_is_protected(path, opener):
+    with opener(str(path), "rb") as file, pytest.raises(hs.AccessError):
+        ours(file).to_netcdf(path)
+    xr.testing.assert_identical(ours(path), DATASET)
 
 
 def test_a_dataset_from_a_pickle_is_protected_too(path):

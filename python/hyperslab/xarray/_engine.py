@@ -132,9 +132,11 @@ def _prepare(group: Group, options: _Options) -> tuple[StoredGroup, dict[str, xr
 
 
 def _claim(group: Group) -> Claim | None:
-    if group._handle.is_remote:
+    # A file object is known by its name.
+    source = group.source.removeprefix("file://")
+    if not os.path.exists(source):
         return None
-    path = os.path.abspath(group.source)
+    path = os.path.abspath(source)
     return Claim(path + group.name if os.path.isdir(path) else path)
 
 
