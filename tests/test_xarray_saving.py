@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import fsspec
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -58,6 +59,24 @@ def test_the_file_behind_a_file_object_is_protected(path, opener):
     with opener(str(path), "rb") as file, pytest.raises(hs.AccessError):
         ours(file).to_netcdf(path)
     xr.testing.assert_identical(ours(path), DATASET)
+
+
+@pytest.mark.parametrize("is_virtual", [False, True], ids=["link", "virtual"])
+def test_the_files_that_a_file_refers_to_are_protected(tmp_path, is_virtual):
+    with h5py.File(tmp_path / "part.h5", "w") as part, h5py.File(tmp_path / "master.h5", "w") as master:
+        part["a"] = DATASET.a.values
+        if is_virtual:
+            layout = h5py.VirtualLayout(DATASET.a.shape, "f8")
+            layout[...] = h5py.VirtualSource("part.h5", "a", DATASET.a.shape)
+            master.create_virtual_dataset("a", layout)
+        else:
+            master["a"] = h5py.ExternalLink("part.h5", "a")
+    dataset = ours(tmp_path / "master.h5")
+    with pytest.raises(hs.AccessError):
+        dataset.to_netcdf(tmp_path / "part.h5")
+    for _ in range(2):
+        dataset.to_netcdf(tmp_path / "other.nc")
+    np.testing.assert_array_equal(ours(tmp_path / "other.nc").a, DATASET.a)
 
 
 def test_a_dataset_from_a_pickle_is_protected_too(path):

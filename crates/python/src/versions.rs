@@ -1,6 +1,7 @@
 //! The versions of a source's files, which pickles carry.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hyperslab::{OpenOptions, ResultExt};
@@ -35,6 +36,10 @@ impl Versions {
 
     fn referred(&self) -> BTreeMap<u64, u64> {
         self.0.referred()
+    }
+
+    fn referred_paths(&self) -> Vec<PathBuf> {
+        self.0.referred_paths()
     }
 
     fn require(&self, py: Python<'_>, digest: u64, referred: BTreeMap<u64, u64>, source: &str) -> PyResult<()> {

@@ -16,7 +16,6 @@ from .._open import open
 from .._side_by_side import side_by_side
 from .._storage import with_credentials
 from ._coordinates import add_foreign_coordinates
-from ._guard import Claim
 from ._h5coro import apply_conversion, cut, name_dimensions
 from ._lazy import ReadAhead
 from ._stored import StoredGroup
@@ -123,21 +122,20 @@ def _prepare(group: Group, options: _Options) -> tuple[StoredGroup, dict[str, xr
     cut(stored, options.hyperslices if options.hyperslices is not None else ())
 
     conversions = options.col_convs or {}
-    read_ahead, claim = ReadAhead(), _claim(group)
-    variables = {name: variable.lazy(read_ahead, claim) for name, variable in stored.variables.items()}
+    read_ahead, path = ReadAhead(), _local_path(group)
+    variables = {name: variable.lazy(read_ahead, path) for name, variable in stored.variables.items()}
     read_ahead.read_now(
         v.array for name, v in stored.variables.items() if v.dims == (name,) or v.is_text or name in conversions
     )
     return stored, variables
 
 
-def _claim(group: Group) -> Claim | None:
-    # A file object is known by its name.
+def _local_path(group: Group) -> str | None:
+    """The group's file or folder on a disk. A file object is known by its name."""
     source = group.source.removeprefix("file://")
     if not os.path.exists(source):
         return None
-    path = os.path.abspath(source)
-    return Claim(path + group.name if os.path.isdir(path) else path)
+    return os.path.abspath(source) + (group.name if os.path.isdir(source) else "")
 
 
 def _decode(prepared: tuple[StoredGroup, dict[str, xr.Variable]], options: _Options) -> xr.Dataset:

@@ -17,7 +17,8 @@ from typing import Any
 
 from xarray.backends import writers
 
-from .._errors import AccessError
+from .._array import Array
+from .._errors import AccessError, Error
 
 # Each takes the data and then its target, and these are the modes that remove what is there.
 _WRITERS = {"to_netcdf": ("w", "a"), "_datatree_to_netcdf": ("w", "a"), "to_zarr": ("w",), "_datatree_to_zarr": ("w",)}
@@ -27,16 +28,16 @@ _claims: weakref.WeakSet["Claim"] = weakref.WeakSet()
 
 
 class Claim:
-    """Protects a file, or the folder of a Zarr group, for as long as a lazy variable holds it."""
+    """Protects an array's file and those that it refers to, or its Zarr group, for as long as a variable holds it."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, array: Array) -> None:
+        self.path, self.array = path, array
         with _lock:
             _claims.add(self)
             _wrap_writers()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Claim, (self.path,)
+        return Claim, (self.path, self.array)
 
 
 @functools.cache
@@ -70,10 +71,23 @@ def _is_lazy(data: Any) -> bool:
     return not all(variable._in_memory for node in nodes for variable in node.variables.values())
 
 
-def _refuse_if_claimed(target: str) -> None:
+def _claimed_paths() -> set[Path]:
     with _lock:
-        paths = {claim.path for claim in _claims}
-    for path in map(Path, paths):
+        claims = list(_claims)
+    paths = {claim.path for claim in claims}
+    files, openings = set(filter(os.path.isfile, paths)), set()
+    for array in (claim.array for claim in claims if claim.path in files):
+        # The sources of a virtual dataset may not be open yet. An array that no longer opens has no values to lose.
+        with suppress(Error):
+            array._handle.open_references()
+            openings.add(array._opening)
+    return set(map(Path, paths)).union(*(opening._versions.referred_paths() for opening in openings))
+
+
+def _refuse_if_claimed(target: str) -> None:
+    if not os.path.exists(target):
+        return
+    for path in _claimed_paths():
         for place in (path, *path.resolve().parents):
             with suppress(FileNotFoundError, NotADirectoryError):
                 if place.samefile(target):

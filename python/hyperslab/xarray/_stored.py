@@ -38,7 +38,8 @@ class StoredVariable:
         """Whether it is text of variable length."""
         return self.array.dtype.metadata == {"vlen": str}
 
-    def lazy(self, read_ahead: ReadAhead, claim: Claim | None) -> xr.Variable:
+    def lazy(self, read_ahead: ReadAhead, local_path: str | None) -> xr.Variable:
+        claim = Claim(local_path, self.array) if local_path else None
         data, chunks, attrs = LazyArray(self.array, read_ahead, claim), self.array.chunks, dict(self.attrs)
         encoding = {"dtype": data.dtype, "source": self.array.source, "original_shape": self.shape}
         encoding |= {"contiguous": chunks is None, "chunksizes": chunks}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -30,6 +31,8 @@ pub struct Versions {
     digest: OnceLock<(u64, bool)>,
     /// Hashes of the address and of the version of each file or folder of chunks that the source refers to.
     referred: Mutex<BTreeMap<u64, u64>>,
+    /// The paths of those files, where they lie on a disk.
+    referred_paths: Mutex<BTreeSet<PathBuf>>,
     /// What a follower has found in those folders.
     listings: Mutex<BTreeMap<u64, Listing>>,
     has_unfixed_folder: AtomicBool,
@@ -83,6 +86,11 @@ impl Versions {
         lock(&self.referred).clone()
     }
 
+    /// Those of them that lie on a disk.
+    pub fn referred_paths(&self) -> Vec<PathBuf> {
+        lock(&self.referred_paths).iter().cloned().collect()
+    }
+
     /// Fails unless this is what another process saw. Files that are still to be opened are held to that as well.
     pub fn require(&self, digest: u64, referred: &BTreeMap<u64, u64>) -> Result<()> {
         let mut own = lock(&self.referred);
@@ -104,6 +112,7 @@ impl Versions {
 
     /// `object` is `None` if the file is absent.
     pub(super) fn note_referred(&self, location: &Location, object: Option<&Object>) -> Result<()> {
+        lock(&self.referred_paths).extend(object.and(location.local_path()).map(PathBuf::from));
         let address = address_of(location);
         let (found, mut referred) = (object.map(version_of), lock(&self.referred));
         let known = referred.get(&address).copied();
