@@ -111,6 +111,15 @@ def test_the_sizes_of_elements_and_chunks(path):
             hs.open(path)[name][0]
 
 
+def test_a_blosc_block_that_claims_too_much(path):
+    """A chunk of this size is decoded as a stream, a block at a time."""
+    with h5py.File(path, "w") as file:
+        array = file.create_dataset("a", (2**26,), "u1", chunks=(2**26,), compression=32001, allow_unknown_filter=True)
+        array.id.write_direct_chunk((0,), struct.pack("<4B4I", 2, 1, 0x21, 2, 2**30, 2**30, 28, 20) + bytes(8))
+    with refused("decoded bytes.*the limit is"):
+        hs.open(path)["a"][0]
+
+
 def test_the_best_real_compression_is_read(path):
     zeros = bz2.compress(bytes(2**24))
     with h5py.File(path, "w") as file:

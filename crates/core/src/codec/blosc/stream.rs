@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::{BlockFormat, BloscHeader, cut_short, damaged};
 use crate::Result;
 use crate::codec::Stream;
+use crate::limits::check_expansion;
 use crate::model::Buffer;
 use crate::storage::RangeReader;
 
@@ -84,6 +85,7 @@ impl Blocks {
         let (block, header) = (self.next_stored()?, self.header);
         let format = BlockFormat::of(header)?;
         let len = header.block_len.min(header.decoded_len - self.next * header.block_len);
+        check_expansion(block.len() as u64, len.into())?;
         format.decode(&block, self.decoded.scratch(len.into())?)?;
         self.pending = 0..len as usize;
         self.next += 1;
