@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use hyperslab_core::{Error, Result};
 
 const ADVICE: &str = "which would shift every later frame; to take the files as they are, give them as a list";
+/// Stands for a number in a name. No UTF-8 text has this byte.
+const NUMBER: u8 = 0xff;
 
 /// A key that sorts names in natural order: runs of digits compare as numbers, and letters without regard to case.
 pub(crate) fn natural_key(name: &str) -> Vec<u8> {
@@ -60,7 +62,7 @@ fn series<'a>(names: &[&'a str]) -> BTreeMap<Vec<u8>, Vec<Numbered<'a>>> {
         let (mut text, mut numbers) = (Vec::with_capacity(name.len()), Vec::new());
         for run in runs(name) {
             if run[0].is_ascii_digit() {
-                text.push(0);
+                text.push(NUMBER);
                 numbers
                     .push(run.iter().fold(0_u128, |n, digit| n.wrapping_mul(10).wrapping_add((digit - b'0').into())));
             } else {
@@ -109,13 +111,13 @@ pub(crate) fn check_numbering(names: &[&str]) -> Result<Option<String>> {
         .then(|| format!("files that are not named like {first} are taken as frames too: {}", some_of(strays))))
 }
 
-/// `text` is what the names share, with a zero byte for each number.
+/// `text` is what the names share, with [`NUMBER`] for each number.
 fn check_series(text: &[u8], members: &[Numbered<'_>]) -> Result<()> {
     let unordered = |what: &str| {
         let name = members[0].name;
         Err(Error::invalid(format_args!("{name} seems to hold {what}; give the files as a list, in the order wanted")))
     };
-    if text.windows(3).any(|part| part == b"_-\0") || text.starts_with(b"-\0") {
+    if text.windows(3).any(|part| part == [b'_', b'-', NUMBER]) || text.starts_with(&[b'-', NUMBER]) {
         return unordered("a negative number");
     }
     let fields = 0..members[0].numbers.len();
@@ -127,7 +129,9 @@ fn check_series(text: &[u8], members: &[Numbered<'_>]) -> Result<()> {
         let runs: Vec<&[u8]> = runs(member.name).collect();
         runs.windows(3).filter(|three| three[1] == b".").map(|three| three[2].len()).collect::<Vec<_>>()
     };
-    if text.windows(3).any(|part| part == b"\0.\0") && members.iter().any(|m| decimals(m) != decimals(&members[0])) {
+    if text.windows(3).any(|part| part == [NUMBER, b'.', NUMBER])
+        && members.iter().any(|m| decimals(m) != decimals(&members[0]))
+    {
         return unordered("a decimal fraction");
     }
     // A counter may stand behind a time, whose uneven steps say nothing.
@@ -206,6 +210,7 @@ mod tests {
             "1201_f0 1202_f1 1204_f2 1205_f3",
             "a_1 a_2 b_1 b_2",
             "dark light",
+            "f_1 f_\0",
             "t_9.5 t_10.0 t_10.5 t_11.0",
             "s1.9 s1.10 s1.11",
         ] {
