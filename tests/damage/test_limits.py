@@ -111,6 +111,15 @@ def test_the_sizes_of_elements_and_chunks(path):
             hs.open(path)[name][0]
 
 
+def test_an_element_that_claims_far_more_than_its_type_needs(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("a", (100,), h5py.string_dtype())
+    text_type = b"\x19\x01\x01\x00"
+    path.write_bytes(path.read_bytes().replace(text_type + struct.pack("<I", 16), text_type + struct.pack("<I", 2**29)))
+    with pytest.raises(hs.CorruptError, match="claims 536870912 bytes"):
+        hs.open(path)["a"][...]
+
+
 def test_a_blosc_block_that_claims_too_much(path):
     """A chunk of this size is decoded as a stream, a block at a time."""
     with h5py.File(path, "w") as file:

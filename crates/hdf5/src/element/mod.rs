@@ -104,6 +104,10 @@ impl Element {
                 (complex_of(&base.dtype)?, base.repeated())
             }
         };
+        // Callers judge a read by the size of its result, so the stored elements must not be far larger.
+        if size / dtype.size().max(1) > 64 {
+            return Err(Error::corrupt(format_args!("its type claims {size} bytes for each {dtype}")));
+        }
         Ok(Self { dtype, stored_size: size, step })
     }
 
