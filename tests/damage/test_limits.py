@@ -7,6 +7,7 @@ import struct
 import zipfile
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 import xarray as xr
@@ -123,7 +124,7 @@ def test_an_element_that_claims_far_more_than_its_type_needs(path):
 def test_a_blosc_block_that_claims_too_much(path):
     """A chunk of this size is decoded as a stream, a block at a time."""
     with h5py.File(path, "w") as file:
-        array = file.create_dataset("a", (2**26,), "u1", chunks=(2**26,), compression=32001, allow_unknown_filter=True)
+        array = file.create_dataset("a", (2**26,), "u1", chunks=(2**26,), **hdf5plugin.Blosc())
         array.id.write_direct_chunk((0,), struct.pack("<4B4I", 2, 1, 0x21, 2, 2**30, 2**30, 28, 20) + bytes(8))
     with refused("decoded bytes.*the limit is"):
         hs.open(path)["a"][0]
