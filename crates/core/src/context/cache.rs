@@ -92,6 +92,8 @@ impl Context {
         if entries.bytes >= HUGE_PAGE as u64 / 4 && entries.capacity >= 4 * BLOCK_LEN as u64 && len < HUGE_PAGE as u64 {
             let block = entries.block.get_or_insert_with(new_block);
             if len as usize <= block.len() {
+                #[cfg(target_os = "linux")]
+                populate(block, len as usize);
                 return Ok(Room::Shared(block.split_to(len as usize)));
             }
             *block = BytesMut::new();
@@ -109,6 +111,21 @@ fn new_block() -> BytesMut {
     #[cfg(target_os = "linux")]
     let _ = unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
     aligned
+}
+
+/// Gets the next huge page, if the first `len` bytes reach into it. Where a virtual machine has given its free memory back
+/// to the host, one takes several times as long as its small pages would, so after a slow one the rest are small.
+#[cfg(target_os = "linux")]
+fn populate(block: &mut [u8], len: usize) {
+    let skip = block.as_ptr().align_offset(HUGE_PAGE);
+    let Some(rest) = block.get_mut(skip..).filter(|rest| skip < len && rest.len() >= HUGE_PAGE) else { return };
+    let (start, began) = (rest.as_mut_ptr().cast(), std::time::Instant::now());
+    // SAFETY: the ranges are the block's own, and neither advice changes its content.
+    let advise = |len, advice| unsafe { libc::madvise(start, len, advice) };
+    advise(HUGE_PAGE, libc::MADV_POPULATE_WRITE);
+    if began.elapsed().as_micros() > 1000 {
+        advise(rest.len() - rest.len() % HUGE_PAGE, libc::MADV_NOHUGEPAGE);
+    }
 }
 
 impl AsRef<[u8]> for Room {
