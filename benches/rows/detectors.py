@@ -235,7 +235,7 @@ ALL = [
     ),
     Row(
         "frames-small-com",
-        "Their centres of mass",
+        "The centres of mass of a million frames of 16 x 16",
         SMALL,
         lambda folder: small(folder).center_of_mass(),
         by_blocks(centers, small),

@@ -157,14 +157,14 @@ ROWS = [
     Row("type-compound", "A million records of 15 fields", EVENTS, ours, {"h5py": by_h5py, "pyfive": by_pyfive}, COPY),
     Row(
         "type-compound-field",
-        "One field of those records",
+        "One field of a million records",
         EVENTS,
         our_field,
         {"h5py": lambda folder: h5py_dataset(folder)["energy"]},
     ),
     Row(
         "type-compound-big-endian",
-        "The same records, big-endian",
+        "A million big-endian records of 15 fields",
         dataset_input("type-events-big-endian", 1e6, lambda count, random: events(count, random, ">")),
         ours,
         {"h5py byteswap": h5py_swapped, "h5py astype": h5py_cast},

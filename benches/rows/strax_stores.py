@@ -121,13 +121,19 @@ TINY = store("tiny", mb=40, chunk_mb=0.02, kind="peaks")
 
 ROWS = [
     loading("strax-blosc", "100 MB of strax records in one Blosc chunk", store("blosc", mb=100, compressor="blosc")),
-    loading("strax-lz4", "The same in five lz4 chunks", store("lz4", mb=100, chunk_mb=21, compressor="lz4")),
-    loading("strax-bz2", "8 MB of them in four bz2 chunks", store("bz2", mb=8, chunk_mb=2.2, compressor="bz2")),
-    loading("strax-field", "One field of 100 MB of them, in zstd", store("zstd", mb=100, chunk_mb=10), "channel"),
+    loading(
+        "strax-lz4", "100 MB of strax records in five lz4 chunks", store("lz4", mb=100, chunk_mb=21, compressor="lz4")
+    ),
+    loading(
+        "strax-bz2", "8 MB of strax records in four bz2 chunks", store("bz2", mb=8, chunk_mb=2.2, compressor="bz2")
+    ),
+    loading(
+        "strax-field", "One field of 100 MB of strax records in zstd", store("zstd", mb=100, chunk_mb=10), "channel"
+    ),
     loading("strax-tiny-chunks", "40 MB of strax peaks in chunks of 20 kB", TINY),
     Row(
         "strax-merge-tiny",
-        "`rechunk` of those to chunks of 20 MB",
+        "`rechunk` of strax chunks of 20 kB to chunks of 20 MB",
         TINY,
         ours_command,
         {"strax": strax_rechunker},

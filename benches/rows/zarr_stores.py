@@ -316,7 +316,9 @@ ROWS = [
         check=lambda ours, theirs: np.testing.assert_equal(ours.identical(theirs), True),
     ),
     writing("zarr-write-small", "34 MB of Zarr to 2,048 chunks of 16 kB", TO_COPY, chunks=SMALL),
-    writing("zarr-write-shards", "The same chunks, in 4 shards", TO_COPY, chunks=SMALL, shards=(16, SIDE, SIDE)),
-    verifying("verify-one", "`verify` of the 105 MB Zarr array", PLAIN, STORE),
+    writing(
+        "zarr-write-shards", "34 MB of Zarr to 2,048 chunks in 4 shards", TO_COPY, chunks=SMALL, shards=(16, SIDE, SIDE)
+    ),
+    verifying("verify-one", "`verify` of a 105 MB Zarr array", PLAIN, STORE),
     verifying("verify-two", "`verify` of 105 MB as maps and as series", Input("zarr-two", write_crossing), STORE, COPY),
 ]
