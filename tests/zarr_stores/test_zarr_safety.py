@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -367,3 +368,32 @@ def test_a_source_that_is_the_destination_by_another_address_is_not_overwritten(
             hs.rechunk(alias, prefix.url, overwrite=True, **prefix.options)
         gateway.shutdown()
     assert prefix.names() == before
+
+
+@pytest.mark.parametrize("is_replacing", [False, True])
+def test_a_run_that_wakes_after_another_took_its_place_changes_nothing(source, real_s3, is_replacing):
+    """The first run is held up within its uploads, or its copies, until the second has finished."""
+    prefix = with_old_store(real_s3) if is_replacing else Prefix(real_s3)
+    options, is_held, is_over = {"chunks": (10, -1, -1), "overwrite": True}, threading.Event(), threading.Event()
+
+    def hold_up(request):
+        if request.command == "PUT" and "out.zarr/c/" in request.path and not is_over.is_set():
+            is_held.set()
+            is_over.wait(60)
+            return 503, {}, b""
+        return None
+
+    with watched(real_s3, hold_up) as relayed, ThreadPoolExecutor() as pool:
+        # One connection leaves the other uploads in the queue, and the pulse too.
+        relayed["storage_options"]["max_connections"] = 1
+        first = pool.submit(hs.rechunk, source, prefix.url, **options, **relayed)
+        try:
+            assert is_held.wait(60)
+            for claim in prefix.files.find(f"{prefix.url}/.hyperslab-job/runs"):
+                prefix.files.rm_file(claim)
+            hs.rechunk(hs.open(source).view[::-1], prefix.url, **options, **prefix.options)
+        finally:
+            is_over.set()
+        with pytest.raises(hs.StorageError, match="another has taken its place"):
+            first.result()
+    np.testing.assert_array_equal(prefix.values(), VALUES[::-1])

@@ -21,12 +21,7 @@ use hyperslab_core::{Context, Error, Result, ResultExt};
 
 pub use options::{Keys, Renew, Secret, StorageOptions, Trust};
 
-/// The address that an `s3://`, `http://` or `https://` URL names. No request is made yet.
-pub fn locate(url: &str, options: &StorageOptions, context: &Context) -> Result<Location> {
-    Locator::new(options, context).locate(url)
-}
-
-/// Like [`locate`], for many URLs. Those in one bucket or on one site share their credentials and their connections.
+/// Turns URLs into addresses. Those in one bucket or on one site share their credentials and their connections.
 pub struct Locator<'a> {
     options: &'a StorageOptions,
     context: &'a Context,
@@ -40,7 +35,7 @@ impl<'a> Locator<'a> {
         Self { options, context, buckets: s3::Buckets::default(), sites: http::Sites::default() }
     }
 
-    /// See [`locate`].
+    /// The address that an `s3://`, `http://` or `https://` URL names. No request is made yet.
     pub fn locate(&mut self, url: &str) -> Result<Location> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let place = match scheme.to_ascii_lowercase().as_str() {

@@ -1,13 +1,13 @@
 //! Writing, listing and removing objects on a real S3 server.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
 use hyperslab_core::storage::Location;
 use hyperslab_core::{Context, ErrorKind, Result};
-use hyperslab_remote::{Keys, StorageOptions, locate};
+use hyperslab_remote::{Keys, Locator, StorageOptions};
 
 struct Seaweed {
     process: Child,
@@ -18,7 +18,8 @@ impl Seaweed {
     fn start() -> Option<Self> {
         if Command::new("weed").arg("version").output().is_err() {
             assert!(std::env::var("HYPERSLAB_REQUIRE_ALL").as_deref() != Ok("1"), "required, but missing: weed");
-            eprintln!("skipped: SeaweedFS (`weed`) is not on PATH");
+            // The test harness hides what `eprintln!` prints in a test that passes.
+            std::io::stderr().write_all(b"SKIPPED: missing: SeaweedFS (`weed` on PATH)\n").unwrap();
             return None;
         }
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/seaweed.py");
@@ -33,7 +34,7 @@ impl Seaweed {
     fn folder(&self, secret: &str) -> Result<Location> {
         let keys = Keys { key: "test".into(), secret: secret.into(), token: None, expires: None };
         let options = StorageOptions { keys: Some(keys), endpoint_url: Some((&self.url).into()), ..Default::default() };
-        locate("s3://bucket/a b+c", &options, &Context::default())
+        Locator::new(&options, &Context::default()).locate("s3://bucket/a b+c")
     }
 }
 

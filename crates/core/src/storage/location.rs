@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready, try_join_all};
 
-use super::Object;
 use super::local::LocalPlace;
+use super::{Object, Proviso};
 use crate::{Context, Error, ErrorKind, Result, ResultExt};
 
 /// A write or a removal that is under way. It goes on without being polled; dropping it gives up on it.
@@ -57,6 +57,11 @@ pub trait Place: fmt::Display + Send + Sync {
         not_an_object_store()
     }
 
+    /// Only in object stores: the same folder, in which changes at any depth are made only while `proviso` holds.
+    fn provided(&self, _proviso: &Arc<Proviso>) -> Option<Arc<dyn Place>> {
+        None
+    }
+
     /// Only in object stores: the files at every depth below this folder, each named by its path from here.
     fn list_deeply(&self, _context: &Context) -> Option<BoxFuture<'static, Result<Vec<Entry>>>> {
         None
@@ -88,12 +93,19 @@ pub struct Entry {
 pub struct Location {
     place: Arc<dyn Place>,
     context: Context,
+    /// Shown in place of the address.
+    label: Option<Arc<str>>,
 }
 
 impl Location {
     /// An address in any kind of storage.
     pub fn new(place: Arc<dyn Place>, context: &Context) -> Self {
-        Self { place, context: context.clone() }
+        Self { place, context: context.clone(), label: None }
+    }
+
+    /// The same address under another name in messages, for a file that stands for several.
+    pub fn shown_as(self, label: &str) -> Self {
+        Self { label: Some(label.into()), ..self }
     }
 
     /// A local path. A relative one is fixed now, so a later change of the current folder does not move it.
@@ -176,7 +188,7 @@ impl Location {
 
     /// Opens many files side by side.
     pub fn open_all(locations: &[Self]) -> Result<Vec<Object>> {
-        let Some(Self { context, place }) = locations.first() else { return Ok(Vec::new()) };
+        let Some(Self { context, place, .. }) = locations.first() else { return Ok(Vec::new()) };
         let open_together = |group: &&[Self]| context.wait(try_join_all(group.iter().map(Self::open)));
         let group_len = if place.local_path().is_some() { 16 } else { locations.len() };
         Ok(context.map_parallel(&locations.chunks(group_len).collect::<Vec<_>>(), open_together)?.concat())
@@ -202,6 +214,11 @@ impl Location {
         self.named(self.place.copy_within(from, to, &self.context))
     }
 
+    /// See [`Place::provided`].
+    pub fn provided(&self, proviso: &Arc<Proviso>) -> Self {
+        self.place.provided(proviso).map_or_else(|| self.clone(), |place| Self::new(place, &self.context))
+    }
+
     /// See [`Place::list_deeply`].
     pub(super) async fn list_deeply(&self) -> Option<Result<Vec<Entry>>> {
         Some(self.place.list_deeply(&self.context)?.await.at(self))
@@ -220,12 +237,15 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.place.fmt(f)
+        match &self.label {
+            Some(label) => f.write_str(label),
+            None => self.place.fmt(f),
+        }
     }
 }
 
 impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.place.fmt(f)
+        fmt::Display::fmt(self, f)
     }
 }

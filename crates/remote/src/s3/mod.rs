@@ -10,11 +10,11 @@ mod sign;
 use std::collections::{HashMap, hash_map};
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready};
-use hyperslab_core::storage::{Change, Entry, Location, Object, Place};
+use hyperslab_core::storage::{Change, Entry, Location, Object, Place, Proviso};
 use hyperslab_core::{Context, Error, ErrorKind, Result};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Response};
@@ -30,6 +30,7 @@ use crate::{StorageOptions, without_secrets};
 const LONGEST_PUT: u64 = 5 << 30;
 /// What a server may take to copy such an object before it answers.
 const COPY_TIME: Duration = Duration::from_secs(120);
+const LONGEST_ANSWER: usize = 64 << 10;
 
 #[derive(Clone)]
 struct S3Place {
@@ -38,6 +39,8 @@ struct S3Place {
     key: String,
     /// What a listing told.
     version: Option<Version>,
+    /// What changes depend on, with the key of its file.
+    proviso: Option<(Arc<Proviso>, Arc<str>)>,
 }
 
 /// By name.
@@ -52,13 +55,13 @@ impl Buckets {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(new) => new.insert(Arc::new(Bucket::new(name, options)?)),
         };
-        Ok(Arc::new(S3Place { bucket: bucket.clone(), key: key.to_owned(), version: None }))
+        Ok(Arc::new(S3Place { bucket: bucket.clone(), key: key.to_owned(), version: None, proviso: None }))
     }
 }
 
 impl S3Place {
     fn at(&self, key: String, version: Option<Version>) -> Arc<dyn Place> {
-        Arc::new(Self { bucket: self.bucket.clone(), key, version })
+        Arc::new(Self { bucket: self.bucket.clone(), key, version, proviso: self.proviso.clone() })
     }
 
     fn is_prefix(&self) -> bool {
@@ -85,13 +88,37 @@ impl S3Place {
             }
             let mut exchange = place.bucket.session.begin(&context).await?;
             let call = Call::new(method, &place.key).with_body(body);
-            loop {
-                match place.bucket.send(&mut exchange, &call).await {
-                    Ok(_) => return Ok(()),
-                    Err(failure) => exchange.recover(failure).await?,
-                }
+            while let Err(failure) = place.try_to_change(&mut exchange, &call).await {
+                exchange.recover(failure).await?;
             }
+            Ok(())
         })
+    }
+
+    /// The proviso's file is asked for within the change's own turn, so that no queue lies between the two.
+    async fn try_to_change(&self, exchange: &mut Exchange<'_>, call: &Call<'_>) -> Try<Response> {
+        if let Some((proviso, key)) = self.proviso.as_ref().filter(|(proviso, _)| !proviso.holds()) {
+            let asked = SystemTime::now();
+            let mut response = match self.bucket.send(exchange, &Call::new(Method::GET, key)).await {
+                Err(Failure::Final(error)) if error.kind() == ErrorKind::NotFound => {
+                    Err(proviso.refusal.clone().into())
+                }
+                answer => answer,
+            }?;
+            exchange.text(&mut response, LONGEST_ANSWER).await?;
+            proviso.confirm(asked);
+            if !proviso.holds() {
+                return Err(Failure::passing("the server answers too slowly to write safely"));
+            }
+        }
+        self.bucket.send(exchange, call).await
+    }
+
+    /// A copy that fails once it has begun is answered with 200 too, and only the body tells.
+    async fn try_to_copy(&self, exchange: &mut Exchange<'_>, call: &Call<'_>) -> Try<()> {
+        let mut response = self.try_to_change(exchange, call).await?;
+        let is_done = exchange.text(&mut response, LONGEST_ANSWER).await?.contains("</CopyObjectResult>");
+        if is_done { Ok(()) } else { Err(Failure::passing("the server did not finish a copy")) }
     }
 
     /// The members of this folder, or the files at every depth below it.
@@ -110,14 +137,6 @@ impl S3Place {
         });
         Ok(entries.collect())
     }
-}
-
-/// A copy that fails once it has begun is answered with 200 too, and only the body tells.
-async fn try_to_copy(bucket: &Bucket, exchange: &mut Exchange<'_>, call: &Call<'_>) -> Try<()> {
-    let mut response = bucket.send(exchange, call).await?;
-    let body = exchange.text(&mut response, 64 << 10).await?;
-    let is_done = body.contains("</CopyObjectResult>");
-    if is_done { Ok(()) } else { Err(Failure::passing("the server did not finish a copy")) }
 }
 
 impl Place for S3Place {
@@ -157,14 +176,21 @@ impl Place for S3Place {
         Some(spawn(self.clone().entries(true, context.clone())))
     }
 
+    fn provided(&self, proviso: &Arc<Proviso>) -> Option<Arc<dyn Place>> {
+        Some(Arc::new(Self {
+            proviso: Some((proviso.clone(), (self.prefix() + &proviso.path).into())),
+            ..self.clone()
+        }))
+    }
+
     fn copy_within(&self, from: &str, to: &str, context: &Context) -> Change {
-        let (bucket, context, key) = (self.bucket.clone(), context.clone(), self.prefix() + to);
-        let source = sign::escape_path(&format!("{}/{}{from}", bucket.name, self.prefix()));
+        let (folder, context, key) = (self.clone(), context.clone(), self.prefix() + to);
+        let source = sign::escape_path(&format!("{}/{}{from}", self.bucket.name, self.prefix()));
         spawn(async move {
-            let (mut exchange, mut call) = (bucket.session.begin(&context).await?, Call::new(Method::PUT, &key));
+            let (mut exchange, mut call) = (folder.bucket.session.begin(&context).await?, Call::new(Method::PUT, &key));
             call.headers.insert("x-amz-copy-source", header_value(&source, "the key")?);
             exchange.work_time = COPY_TIME;
-            while let Err(failure) = try_to_copy(&bucket, &mut exchange, &call).await {
+            while let Err(failure) = folder.try_to_copy(&mut exchange, &call).await {
                 exchange.recover(failure).await?;
             }
             Ok(())

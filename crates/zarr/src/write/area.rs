@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use futures::future::try_join_all;
 use hyperslab_core::Result;
 use hyperslab_core::commit::{BatchFile, FileBatch, Probe};
 use hyperslab_core::context::lock;
-use hyperslab_core::storage::{Change, Location};
+use hyperslab_core::storage::{Change, Location, Proviso};
 
 use super::{JOB_FOLDER, lease};
 use crate::format::key;
@@ -45,6 +45,8 @@ pub(super) struct Area {
     /// Whether this process writes all the blocks.
     pub is_alone: bool,
     destination: Location,
+    /// Only in an object store.
+    proviso: Option<Arc<Proviso>>,
     probe: Probe,
 }
 
@@ -72,20 +74,21 @@ pub(super) enum Output<'a> {
 
 impl Area {
     pub fn new(destination: &Location, site: &Site, probe: &Probe) -> Result<Self> {
-        let root = match site {
-            Site::Folder(path) => Location::local(path, destination.context())?,
-            Site::Prefix { is_staged: true, .. } => destination.child(&staging_folder())?,
-            Site::Prefix { .. } => destination.clone(),
+        let (root, proviso) = match site {
+            Site::Folder(path) => (Location::local(path, destination.context())?, None),
+            Site::Prefix { run, is_staged } => {
+                let proviso = Arc::new(lease::proviso(run));
+                let top = destination.provided(&proviso);
+                (if *is_staged { top.child(&staging_folder())? } else { top }, Some(proviso))
+            }
         };
-        Ok(Self { root, site: site.clone(), is_alone: false, destination: destination.clone(), probe: probe.clone() })
+        let (site, destination, probe) = (site.clone(), destination.clone(), probe.clone());
+        Ok(Self { root, site, is_alone: false, destination, proviso, probe })
     }
 
     /// Fails if another run has taken over. On a disk, that run has renamed the folder, so writing fails by itself.
     pub fn check_claim(&self) -> Result<()> {
-        match &self.site {
-            Site::Folder(_) => Ok(()),
-            Site::Prefix { run, .. } => lease::check(&self.destination, run),
-        }
+        self.proviso.as_ref().map_or(Ok(()), |proviso| lease::check(&self.destination, proviso))
     }
 
     /// The files of a durable batch outlast a power cut.

@@ -102,8 +102,16 @@ pub(super) fn start_job(area: &Area, plan: &Plan) -> Result<()> {
     area.write_texts(&[(job_file(), plan.digest.to_string())], true)
 }
 
+fn job_in(area: &Area) -> Result<String> {
+    area.root.context().wait(read_text(area.root.child(&job_file())?))
+}
+
+pub(super) fn has_any_job(area: &Area) -> Result<bool> {
+    Ok(!job_in(area)?.is_empty())
+}
+
 pub(super) fn has_job(area: &Area, plan: &Plan) -> Result<bool> {
-    Ok(area.root.context().wait(read_text(area.root.child(&job_file())?))? == plan.digest.to_string())
+    Ok(job_in(area)? == plan.digest.to_string())
 }
 
 pub(super) fn check_job(area: &Area, plan: &Plan) -> Result<()> {

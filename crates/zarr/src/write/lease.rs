@@ -3,16 +3,19 @@
 //! A run writes a claim of its own and then lists all claims, so of any two runs at least one sees the other. That
 //! needs no conditional request, which some servers ignore. A living run keeps rewriting a second file, its pulse. The
 //! claim of a run whose pulse has stopped is deleted, and no two clocks are compared for that.
+//!
+//! Such a run may only be suspended, and the workers of a run that has ended may go on. So every change is sent on the
+//! proviso that the claim was just seen, and a run that finds the work of another first lets those sightings lapse.
 
 use std::collections::BTreeSet;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::{FutureExt, join, ready, try_join_all};
 use hyperslab_core::commit::unique_suffix;
-use hyperslab_core::storage::Location;
-use hyperslab_core::{Error, ErrorKind, Result};
+use hyperslab_core::storage::{Location, Proviso};
+use hyperslab_core::{Context, Error, ErrorKind, Result};
 
 use super::JOB_FOLDER;
 use super::journal::read_text;
@@ -21,6 +24,10 @@ const PULSE: &str = ".pulse";
 const BEAT: Duration = Duration::from_secs(1);
 /// A claim states the silence after which its run counts as dead.
 const SILENCE: Duration = Duration::from_secs(30);
+/// How long a run goes on changing files after it has seen its claim.
+const VALIDITY: Duration = Duration::from_secs(2);
+/// The time that a change which was sent in time is given to arrive.
+const TRANSIT: Duration = Duration::from_secs(1);
 const WATCH_EVERY: Duration = Duration::from_millis(200);
 /// A claim that cannot be deleted in this time is left to fall silent.
 const PARTING: Duration = Duration::from_secs(3);
@@ -40,10 +47,28 @@ pub(super) fn claim_of(destination: &Location, run: &str) -> Result<Location> {
     destination.child(&(runs_folder() + run))
 }
 
+/// What the changes of a run depend on.
+pub(super) fn proviso(run: &str) -> Proviso {
+    let refusal = Error::new(ErrorKind::Io, "this run has ended, or another has taken its place");
+    Proviso::new(runs_folder() + run, VALIDITY, refusal)
+}
+
 /// Fails unless the run still has its claim.
-pub(super) fn check(destination: &Location, run: &str) -> Result<()> {
-    if destination.context().wait(read_text(claim_of(destination, run)?))?.is_empty() {
-        return Err(Error::new(ErrorKind::Io, "this run has ended, or another has taken its place").at(destination));
+pub(super) fn check(destination: &Location, proviso: &Proviso) -> Result<()> {
+    let asked = SystemTime::now();
+    if destination.context().wait(read_text(destination.child(&proviso.path)?))?.is_empty() {
+        return Err(proviso.refusal.clone().at(destination));
+    }
+    proviso.confirm(asked);
+    Ok(())
+}
+
+/// Returns once the runs whose claims are gone can change nothing more.
+pub(super) fn let_others_lapse(context: &Context) -> Result<()> {
+    let began = Instant::now();
+    while began.elapsed() < VALIDITY + TRANSIT {
+        thread::sleep(WATCH_EVERY);
+        context.check_interrupt()?;
     }
     Ok(())
 }
@@ -81,7 +106,7 @@ impl Lease {
             if is_over || now.iter().all(|(name, _)| name.ends_with(PULSE)) {
                 let remove = async |(name, _): &(String, _)| runs.child(name)?.delete().await;
                 context.wait(try_join_all(now.iter().map(remove)))?;
-                return check(destination, &self.run);
+                return check(destination, &proviso(&self.run));
             }
         }
     }

@@ -9,7 +9,7 @@ use hyperslab_core::commit::Probe;
 use super::area::{Area, Batch, Site, staging_folder};
 use super::describe::metadata_files;
 use super::guard::{Occupant, is_in_job_folder};
-use super::lease::{Lease, runs_folder};
+use super::lease::{Lease, let_others_lapse, runs_folder};
 use super::{JOB_FOLDER, Plan, journal};
 use crate::format::{ROOT_FILES, is_metadata};
 
@@ -17,6 +17,11 @@ impl Plan {
     /// `occupant` is what lay at the destination before.
     pub(super) fn claim_prefix(&self, mut occupant: Occupant, overwrite: bool) -> Result<(Lease, Site)> {
         let lease = Lease::take(&self.destination)?;
+        let site = |is_staged| Site::Prefix { run: lease.run.clone(), is_staged };
+        let area = |is_staged| Area::new(&self.destination, &site(is_staged), &Probe::default());
+        if journal::has_any_job(&area(false)?)? || journal::has_any_job(&area(true)?)? {
+            let_others_lapse(self.destination.context())?;
+        }
         // Another run may have finished meanwhile.
         if occupant == Occupant::Nothing {
             occupant = self.occupant(overwrite)?;
@@ -24,9 +29,7 @@ impl Plan {
         if occupant == Occupant::Store {
             self.check_unseen_from_source(&lease.run)?;
         }
-        let site = |is_staged| Site::Prefix { run: lease.run.clone(), is_staged };
-        let staged = Area::new(&self.destination, &site(true), &Probe::default())?;
-        let site = site(occupant == Occupant::Store || journal::has_job(&staged, self)?);
+        let site = site(occupant == Occupant::Store || journal::has_job(&area(true)?, self)?);
         Ok((lease, site))
     }
 
