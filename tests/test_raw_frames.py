@@ -163,6 +163,15 @@ def test_a_file_that_shrinks_after_opening_is_an_error(tmp_path):
             read()
 
 
+def test_an_error_about_one_of_a_list_names_no_other_file(paths):
+    scan = hs.open_raw(paths, **LAYOUT)
+    os.truncate(paths[1], 1)
+    for read in (scan.sum, lambda: scan[:], lambda: hs.verify(scan)):
+        with pytest.raises(hs.StorageError) as raised:
+            read()
+        assert str(raised.value).startswith(f"a list of {len(paths)} files: {paths[1]}: the file changed")
+
+
 def test_a_pickle_reopens_the_scan_from_another_folder(paths, monkeypatch):
     monkeypatch.chdir(paths[0].parent)
     pickled = pickle.dumps(hs.open_raw("*.raw", **LAYOUT, nav_shape=(3, 4)).view[1:])

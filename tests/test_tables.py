@@ -106,6 +106,9 @@ def test_times_equal_xarrays(command, tmp_path, units, ticks):
     path = write_times(tmp_path / "times.h5", units, ticks)
     expected = xr.load_dataset(path, engine="netcdf4").t.values
     np.testing.assert_array_equal(hs.open(path).table("t", decode_times=True)["t"], expected, strict=True)
+    hs.rechunk(path, tmp_path / "copy.zarr")
+    copied = hs.open(tmp_path / "copy.zarr").table("t", decode_times=True)["t"]
+    np.testing.assert_array_equal(copied, expected, strict=True)
     command("read", path, "--columns", "t", "--decode-times", "-o", tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(newline="") as file:
         np.testing.assert_array_equal(np.array([row["t"] for row in csv.DictReader(file)], "M8[ns]"), expected)

@@ -1,4 +1,4 @@
-"""The arguments that describe detector frames."""
+"""Checks of the paths, numbers and shapes that users give, and the layout of raw frames that these make up."""
 
 import numbers
 import operator

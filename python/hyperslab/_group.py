@@ -29,14 +29,17 @@ class Group(Node[_native.Group], Mapping[str, Any]):
         return isinstance(path, str) and self._handle.contains(path)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._names())
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._names())
+
+    def _names(self) -> list[str]:
+        return self._handle.keys() if _native.is_zarr(self._handle) else self._fixed_names
 
     @cached_property
-    def _names(self) -> list[str]:
-        """Kept, because `list(group)` alone asks twice."""
+    def _fixed_names(self) -> list[str]:
+        """Those of one version of a file are kept, because `list(group)` alone asks twice."""
         return self._handle.keys()
 
     def __bool__(self) -> bool:

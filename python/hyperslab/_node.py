@@ -42,7 +42,7 @@ class Node(Generic[Handle]):
 
     @property
     def source(self) -> str:
-        """The path or URL of the source, without secrets."""
+        """The path or URL of the source, without secrets. For a list of files, it says how many they are."""
         return self._handle.source
 
     @cached_property

@@ -25,7 +25,10 @@ def to_bytes(size: Size | None) -> int | None:
 def to_nanoseconds(time: Time, name: str) -> int:
     """Refuses a float that is too large to hold every nanosecond, since it may have been rounded already."""
     if isinstance(time, np.datetime64) and not np.isnat(time):
-        return int(time.astype("datetime64[ns]").astype(np.int64))
+        # NumPy wraps a date around that nanoseconds cannot hold.
+        seconds = int(time.astype("datetime64[s]").astype(np.int64))
+        fits = abs(seconds) < _INT64.max // 10**9
+        time = int(time.astype("datetime64[ns]").astype(np.int64)) if fits else seconds * 10**9
     if isinstance(time, float) and math.isinf(time):
         return _INT64.max if time > 0 else _INT64.min
     if isinstance(time, float) and time.is_integer() and abs(time) < 2**53:
@@ -49,8 +52,3 @@ def to_lengths(lengths: Lengths | None, name: str) -> str | list[int] | list[tup
         return [length(value) for value in lengths] if isinstance(lengths, Iterable) else [length(lengths)]
     except TypeError:
         raise ArgumentError(f"{name} takes integers, by dimension name or by axis, not {lengths!r}") from None
-
-
-def to_names(names: str | Iterable[str]) -> list[str]:
-    """One name, or many."""
-    return [names] if isinstance(names, str) else list(names)

@@ -8,8 +8,8 @@ from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning
 from ._frames import PathOrUrl, path_text, paths_of
-from ._group import Group
-from ._quantities import Lengths, Size, to_bytes, to_lengths, to_names, to_nanoseconds
+from ._group import Group, as_names
+from ._quantities import Lengths, Size, to_bytes, to_lengths, to_nanoseconds
 from ._reports import StoreReport, ZarrReport
 from ._storage import StorageOptions, native_options
 
@@ -78,7 +78,7 @@ def rechunk(
             "chunks": to_lengths(chunks, "chunks"),
             "shards": to_lengths(shards, "shards"),
             "zarr_format": None if zarr_format is None else str(zarr_format),
-            "drop": to_names(drop),
+            "drop": as_names(drop),
         },
     }
     destination = None if dest is None else path_text(dest)

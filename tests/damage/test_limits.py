@@ -123,6 +123,8 @@ def test_an_element_that_claims_far_more_than_its_type_needs(path):
 
 def test_a_blosc_block_that_claims_too_much(path):
     """A chunk of this size is decoded as a stream, a block at a time."""
+    # netCDF4, if it was imported first, has put a Blosc filter of its own in the way.
+    hdf5plugin.register(force=True)
     with h5py.File(path, "w") as file:
         array = file.create_dataset("a", (2**26,), "u1", chunks=(2**26,), **hdf5plugin.Blosc())
         array.id.write_direct_chunk((0,), struct.pack("<4B4I", 2, 1, 0x21, 2, 2**30, 2**30, 28, 20) + bytes(8))
@@ -286,3 +288,23 @@ def test_a_strax_chunk_that_claims_too_much(tmp_path):
     metadata.write_text(json.dumps(about))
     with refused("the limit is|decodes to"):
         hs.open(store).between(0, 10**6)
+
+
+def test_a_chunk_of_text(tmp_path):
+    """A zstd frame of two texts, of which the second is runs of one byte."""
+
+    def block(kind, length, content, is_last=False):
+        return (length << 3 | kind << 1 | is_last).to_bytes(3, "little") + content
+
+    def read(runs):
+        start = struct.pack("<IIcI", 2, 1, b"a", runs * 2**17)
+        header = struct.pack("<IBBQ", 0xFD2FB528, 0xC0, 7 << 3, len(start) + runs * 2**17)
+        blocks = [block(0, len(start), start), block(1, 2**17, b"x") * runs, block(0, 0, b"", is_last=True)]
+        (tmp_path / "c").mkdir(exist_ok=True)
+        (tmp_path / "c/0").write_bytes(header + b"".join(blocks))
+        return hs.open(tmp_path)[0]
+
+    write_zarr(tmp_path, [2], [2], data_type="string", fill_value="", codecs=["vlen-utf8", "zstd"])
+    assert read(2**9) == "a"
+    with refused(rf"c.0: .*decodes to {2**31 + 13} bytes"):
+        read(2**14)

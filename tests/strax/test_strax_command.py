@@ -77,12 +77,14 @@ def test_the_flags_of_strax_s_rechunker(store, tmp_path, command):
 
 
 def test_wrong_usage_changes_nothing(store, tmp_path, out, command):
+    dated = shutil.copytree(store.parent, tmp_path / "2024-01-15")
     before = snapshot(tmp_path)
     for arguments in (
         [store],
         ["--source", store, "--target_size_mb", 1],
         [store, out, "--in-place"],
         [store, store.parent, "--in-place"],
+        [store, dated, "--in-place"],
         [store, out, "--target-size", "20 parsecs"],
         [store, out, "--target-size", "0"],
         [store, out, "--write-stats-to", next(store.iterdir())],

@@ -70,6 +70,8 @@ def test_fields_modes_and_times(store):
     assert all(picked[name].tobytes() == rows[name][5:45].tobytes() for name in picked.dtype.names)
     assert array.between(start, start + 1, mode="skip").tobytes() == rows[:20].tobytes()
     assert len(array.between(np.datetime64(int(start), "ns"), math.inf)) == 55
+    for past, future in [("1000", "2300"), ("1600-01-01", "9999-12-31")]:
+        assert len(array.between(np.datetime64(past), np.datetime64(future))) == len(array)
     assert array.between(0, 5, "area").shape == (0,)
     assert pickle.loads(pickle.dumps(array))[7].tobytes() == rows[7].tobytes()
     for error, cause, call in [

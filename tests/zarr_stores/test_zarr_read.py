@@ -156,6 +156,15 @@ def test_xarray_shows_the_same_through_either_engine(tree):
     xr.testing.assert_identical(xr.load_dataset(tree, engine=Engine), xr.load_dataset(tree, engine="zarr"))
 
 
+def test_an_open_group_lists_members_that_come_and_go(tmp_path):
+    theirs, ours = zarr.open_group(tmp_path), hs.open(tmp_path)
+    assert list(ours) == []
+    theirs.create_array("a", data=np.arange(3))
+    assert (list(ours), len(ours)) == (["a"], 1)
+    del theirs["a"]
+    assert list(ours) == []
+
+
 def test_a_store_without_consolidated_metadata_is_listed(tree):
     (tree / ".zmetadata").unlink(missing_ok=True)
     if (tree / "zarr.json").exists():

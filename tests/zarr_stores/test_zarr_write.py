@@ -270,3 +270,13 @@ def test_raw_frames(tmp_path, command):
     command("rechunk", tmp_path / "f*.raw", tmp_path / "out", "--chunks", "2,2,4,4", "--shards", "-1,-1,4,8", *raw)
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "out")[:], frames.reshape(3, 4, 8, 8))
     command("verify", tmp_path / "f*.raw", tmp_path / "out", *raw)
+
+
+def test_a_pattern_of_frame_files_needs_no_hint_that_zarr_is_meant(tmp_path, command):
+    values = np.arange(24).reshape(2, 3, 4)
+    for number, frame in enumerate(values):
+        np.save(tmp_path / f"{number}.npy", frame)
+    hs.rechunk(tmp_path / "*.npy", tmp_path / "a")
+    command("rechunk", tmp_path / "*.npy", tmp_path / "b")
+    for name in "ab":
+        np.testing.assert_array_equal(zarr.open_array(tmp_path / name)[:], values)

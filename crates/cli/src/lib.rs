@@ -11,6 +11,7 @@ mod reduce;
 mod source;
 mod store_report;
 mod terminal;
+mod text;
 mod verify;
 mod zarr;
 
@@ -28,8 +29,8 @@ const INTERRUPTED: u8 = 130;
 
 /// Slice, reduce and rechunk instrument data where it lies.
 ///
-/// A SOURCE is an HDF5 or NetCDF file, detector frame files or a strax store: a path, or an s3://, http:// or https://
-/// address. S3 settings come from the usual AWS_* variables and files.
+/// A SOURCE is an HDF5 or NetCDF file, a Zarr or strax store, or detector frame files: a path, or an s3://, http:// or
+/// https:// address. S3 settings come from the usual AWS_* variables and files.
 #[derive(Parser)]
 #[command(name = "hyperslab", bin_name = "hyperslab", version)]
 struct Arguments {
@@ -68,6 +69,12 @@ enum Command {
 struct Session {
     context: Context,
     terminal: Arc<Terminal>,
+}
+
+impl Session {
+    fn with_context(&self, context: Context) -> Self {
+        Self { context, terminal: self.terminal.clone() }
+    }
 }
 
 /// Runs the command. `arguments` start with the program's name. Returns the exit status.

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use clap::Args;
-use hyperslab::{DEFAULT_MIN_GAP, Location, RechunkOptions, Rechunked, Result, parse_size};
+use hyperslab::{DEFAULT_MIN_GAP, Location, OpenOptions, RechunkOptions, Rechunked, Result, parse_size};
 
 use crate::Session;
 use crate::rechunker_flags::RechunkerFlags;
@@ -59,17 +59,13 @@ impl Rechunk {
     pub(crate) fn places(&self) -> Result<(Vec<&OsStr>, Option<&OsStr>), &'static str> {
         let mut sources: Vec<&OsStr> = self.flags.source.iter().chain(&self.paths).map(OsString::as_os_str).collect();
         let destination = self.flags.dest.as_deref().or_else(|| sources.pop_if(|_| !self.in_place));
-        // Otherwise a folder that was meant as the destination would have its stores rewritten.
-        let is_store = |path: &&OsStr| {
-            let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
-            name.split('-').count() == 3 && Path::new(path).is_dir()
-        };
         match sources.len() {
             0 if destination.is_some() && self.flags.dest.is_none() => {
                 Err("name a destination, or give --in-place to replace the source")
             }
             0 => Err("name a source"),
-            2.. if self.in_place && !sources.iter().all(is_store) => {
+            // Otherwise a folder that was meant as the destination would have its stores rewritten.
+            2.. if self.in_place && !sources.iter().copied().all(is_one_store) => {
                 Err("--in-place takes no destination; give one folder or quoted pattern, or only stores")
             }
             _ => Ok((sources, destination)),
@@ -95,14 +91,14 @@ impl Rechunk {
             let [source] = sources[..] else {
                 return Err(hyperslab::Error::invalid("Zarr is written from one source; put a pattern in quotes"));
             };
-            let limited = Session { context: options.open.context.clone(), terminal: session.terminal.clone() };
+            let limited = session.with_context(options.open.context.clone());
             let source = member(self.how.open(&source.into(), &limited)?, self.zarr.path.as_deref())?;
             return self.show(session, options.rechunk(&source, destination)?);
         }
         let (mut locations, mut is_many) = (Vec::<Location>::new(), sources.len() > 1);
         for source in sources {
             let source = options.open.locate(source)?;
-            let stores = options.open.stores_in(&source)?;
+            let stores = options.stores_for(&source, destination)?;
             is_many |= stores.is_some();
             locations.extend(stores.unwrap_or_else(|| vec![source]));
         }
@@ -123,4 +119,11 @@ impl Rechunk {
             }
         }
     }
+}
+
+/// A folder of stores can have a name like a store's, as a date has.
+fn is_one_store(path: &OsStr) -> bool {
+    let (name, options) = (Path::new(path).file_name().unwrap_or_default(), OpenOptions::default());
+    let holds_no_stores = || matches!(options.locate(path).and_then(|folder| options.stores_in(&folder)), Ok(None));
+    name.to_string_lossy().split('-').count() == 3 && Path::new(path).is_dir() && holds_no_stores()
 }

@@ -4,6 +4,7 @@ use hyperslab::{Error, Location, Result, StoreReport};
 use indicatif::DecimalBytes;
 
 use crate::Session;
+use crate::text::aligned;
 
 /// One line about a store, after a table of its chunks if this is only the plan.
 pub(crate) fn show_store(session: &Session, report: &StoreReport, is_plan: bool) -> Result<()> {
@@ -68,12 +69,4 @@ fn changes(report: &StoreReport, is_plan: bool) -> [String; 4] {
         },
         if is_plan { format!("{before} now") } else { format!("{before} -> {after}") },
     ]
-}
-
-pub(crate) fn aligned<const N: usize>(table: &[[String; N]]) -> impl Iterator<Item = String> {
-    let widths: [usize; N] = std::array::from_fn(|k| table.iter().map(|row| row[k].chars().count()).max().unwrap_or(0));
-    table.iter().map(move |row| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
-    })
 }

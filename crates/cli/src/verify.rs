@@ -8,7 +8,7 @@ use indicatif::DecimalBytes;
 
 use crate::Session;
 use crate::source::{HowToOpen, member};
-use crate::zarr::counted;
+use crate::text::counted;
 
 /// Decode every chunk and check the metadata, or compare two sources by value
 #[derive(Args)]
@@ -40,7 +40,7 @@ pub(crate) struct Verify {
 impl Verify {
     pub(crate) fn run(self, session: &Session) -> Result<()> {
         let context = session.context.clone().with_memory(self.max_memory);
-        let session = &Session { context: context.clone(), terminal: session.terminal.clone() };
+        let session = &session.with_context(context.clone());
         let source = self.subject(&self.source, self.path.as_deref(), session)?;
         let other = self.other.as_ref().map(|other| self.subject(other, self.other_path.as_deref(), session));
         let Verified { arrays, bytes } =

@@ -5,7 +5,7 @@ use hyperslab::{Chunks, Result, ZarrOptions, ZarrReport, ZarrVersion, shape_text
 use indicatif::DecimalBytes;
 
 use crate::Session;
-use crate::store_report::aligned;
+use crate::text::{aligned, counted};
 
 #[derive(Args)]
 #[command(next_help_heading = "Zarr output")]
@@ -62,9 +62,4 @@ pub(crate) fn show_zarr(session: &Session, report: &ZarrReport, is_plan: bool) -
     }));
     aligned(&table).try_for_each(|line| terminal.print(line))?;
     terminal.print(format_args!("would write {summary}"))
-}
-
-/// `1 array`, `2 arrays`.
-pub(crate) fn counted(arrays: u64) -> String {
-    format!("{arrays} array{}", if arrays == 1 { "" } else { "s" })
 }

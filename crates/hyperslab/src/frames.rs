@@ -85,8 +85,13 @@ impl OpenOptions {
             }
             Sources::List(sources) => {
                 let files = self.locate_all(&sources)?;
-                let none = || Error::new(ErrorKind::NotFound, "the list of files is empty");
-                (files.first().ok_or_else(none)?.clone(), open(Files::Listed(&files))?)
+                let location = match &files[..] {
+                    [] => return Err(Error::new(ErrorKind::NotFound, "the list of files is empty")),
+                    [only] => only.clone(),
+                    // An error about any of the files starts with this name.
+                    [first, ..] => first.clone().shown_as(&format!("a list of {} files", files.len())),
+                };
+                (location, open(Files::Listed(&files))?)
             }
         };
         Node::root(location, root).into_array()

@@ -104,6 +104,7 @@ impl Array {
     fn text_attribute(&self, wanted: &str) -> Option<String> {
         match self.attrs().ok()?.iter().find(|(name, _)| name == wanted)? {
             (_, Ok(Attribute::Values(values))) => values.text(),
+            (_, Ok(Attribute::Json(text))) => serde_json::from_str(text).ok(),
             _ => None,
         }
     }

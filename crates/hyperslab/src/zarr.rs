@@ -6,6 +6,15 @@ use futures::future::{Either, FutureExt, select};
 use hyperslab_core::storage::{Location, Object};
 use hyperslab_core::{Error, ErrorKind, Result, model};
 
+use crate::Group;
+
+impl Group {
+    /// Whether it lies in a Zarr store, where members can come and go while it is open.
+    pub fn is_zarr(&self) -> bool {
+        hyperslab_zarr::is_zarr_group(&*self.node)
+    }
+}
+
 /// What comes of opening `location` as a file, and the store there if it is a folder with one.
 pub(crate) async fn detect(location: &Location) -> (Result<Option<Object>>, Result<Option<model::Node>>) {
     let is_remote = location.local_path().is_none();

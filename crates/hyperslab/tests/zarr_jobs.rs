@@ -8,6 +8,11 @@ use std::{fs, io};
 use hyperslab::{Chunks, ErrorKind, Node, RawLayout, RechunkOptions, Scan, Sources, ZarrPlan, ZarrSite, open, verify};
 use hyperslab_core::commit::{Probe, Step};
 
+/// In memory where the system has such a folder. Each sync is still a step that can fail, but waits for no disk.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
 /// A store of 8 frames of 64 x 64, with one frame in each chunk.
 fn frames(folder: &Path, name: &str, seed: u32) -> Node {
     let raw = folder.join(format!("{name}.raw"));
@@ -39,7 +44,7 @@ fn members(folder: &Path) -> Vec<PathBuf> {
 
 /// Fails each step in turn. With `stays_broken` all later ones fail too, as if the process had died there.
 fn fail_each_step(overwrite: bool, stays_broken: bool) {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = scratch();
     let (source, old) = (frames(folder.path(), "source", 1), frames(folder.path(), "old", 2));
     let (mut resumed, mut failures) = (0, 0);
     for failing in 0.. {
@@ -91,7 +96,7 @@ fn running_again_finishes_the_job_wherever_it_died() {
 
 #[test]
 fn blocks_can_be_written_in_any_order_and_twice_by_plans_of_their_own() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = scratch();
     let (source, destination) = (frames(folder.path(), "source", 1), folder.path().join("out.zarr"));
     let main = plan(&source, &destination);
     let job = main.begin(false, &Probe::default()).unwrap();
@@ -116,7 +121,7 @@ fn blocks_can_be_written_in_any_order_and_twice_by_plans_of_their_own() {
 
 #[test]
 fn a_job_with_a_block_left_does_not_finish_and_a_damaged_copy_is_written_again() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = scratch();
     let (source, destination) = (frames(folder.path(), "source", 1), folder.path().join("out.zarr"));
     let plan = plan(&source, &destination);
     let job = plan.begin(false, &Probe::default()).unwrap();

@@ -49,6 +49,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(file_like::open_file_like, module)?)?;
     module.add_function(wrap_pyfunction!(frames::open_frames, module)?)?;
     module.add_function(wrap_pyfunction!(frames::parse_shape, module)?)?;
+    module.add_function(wrap_pyfunction!(open::is_zarr, module)?)?;
     module.add_function(wrap_pyfunction!(open::open, module)?)?;
     module.add_function(wrap_pyfunction!(rechunk::parse_size, module)?)?;
     module.add_function(wrap_pyfunction!(rechunk::rechunk, module)?)?;

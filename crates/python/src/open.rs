@@ -33,6 +33,27 @@ pub(crate) fn open<'py>(py: Python<'py>, source: OsString, options: &Options) ->
     to_python(py, call(py, || options.0.open(source))?)
 }
 
+#[pyfunction]
+pub(crate) fn is_zarr(group: &Group) -> bool {
+    group.0.is_zarr()
+}
+
+/// What [`to_python`] gives.
+#[derive(FromPyObject)]
+pub(crate) enum Handle<'py> {
+    Array(Bound<'py, Array>),
+    Group(Bound<'py, Group>),
+}
+
+impl Handle<'_> {
+    pub(crate) fn node(&self) -> Node {
+        match self {
+            Self::Array(array) => Node::Array(array.get().0.clone()),
+            Self::Group(group) => Node::Group(group.get().0.clone()),
+        }
+    }
+}
+
 pub(crate) fn to_python(py: Python<'_>, node: Node) -> PyResult<Bound<'_, PyAny>> {
     match node {
         Node::Group(group) => Group(group).into_bound_py_any(py),

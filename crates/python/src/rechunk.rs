@@ -6,13 +6,10 @@ use hyperslab::{Location, Node, RechunkOptions, Rechunked, StoreReport};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::array::Array;
 use crate::call::{OrRaise, call, exception};
-use crate::group::Group;
-use crate::open::Options;
+use crate::ndarray::Any;
+use crate::open::{Handle, Options};
 use crate::zarr::{ZarrKeywords, zarr_report};
-
-type Any<'py> = Bound<'py, PyAny>;
 
 /// The keywords of `hs.rechunk`, with sizes in bytes.
 #[derive(FromPyObject)]
@@ -40,8 +37,7 @@ impl Keywords {
 
 #[derive(FromPyObject)]
 pub(crate) enum Source<'py> {
-    Array(Bound<'py, Array>),
-    Group(Bound<'py, Group>),
+    Open(Handle<'py>),
     Path(OsString),
     Paths(Vec<OsString>),
 }
@@ -76,14 +72,10 @@ pub(crate) fn rechunk<'py>(
     };
     let find = |path: &OsString| {
         let location = options.open.locate(path).or_raise(py)?;
-        if options.asks_for_zarr(destination) {
-            return Ok((location, None));
-        }
-        call(py, || options.open.stores_in(&location)).map(|stores| (location, stores))
+        call(py, || options.stores_for(&location, destination)).map(|stores| (location, stores))
     };
     let rechunked = match source {
-        Source::Array(array) => of_node(Node::Array(array.get().0.clone()))?,
-        Source::Group(group) => of_node(Node::Group(group.get().0.clone()))?,
+        Source::Open(handle) => of_node(handle.node())?,
         Source::Path(path) => match find(&path)? {
             (_, Some(stores)) => return of_many(stores),
             (location, None) => call(py, || options.rechunk_at(&location, destination))?,

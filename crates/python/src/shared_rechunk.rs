@@ -4,15 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use hyperslab::{Error, Location, Node, Result, ZarrJob, ZarrSite, ZarrTicket};
+use hyperslab::{Error, Location, Result, ZarrJob, ZarrSite, ZarrTicket};
 use hyperslab_core::context::lock;
 use pyo3::prelude::*;
 
-use crate::array::Array;
 use crate::call::{OrRaise, call};
 use crate::frames::Paths;
-use crate::group::Group;
-use crate::open::Options;
+use crate::open::{Handle, Options};
 use crate::rechunk::Keywords;
 use crate::zarr::zarr_report;
 
@@ -24,21 +22,6 @@ type Ticket = (Site, bool);
 enum Site {
     Folder(PathBuf),
     Prefix(String, bool),
-}
-
-#[derive(FromPyObject)]
-pub(crate) enum Handle<'py> {
-    Array(Bound<'py, Array>),
-    Group(Bound<'py, Group>),
-}
-
-impl Handle<'_> {
-    fn node(&self) -> Node {
-        match self {
-            Self::Array(array) => Node::Array(array.get().0.clone()),
-            Self::Group(group) => Node::Group(group.get().0.clone()),
-        }
-    }
 }
 
 /// The address of each strax store, or `None` if `paths` is one source.
@@ -59,7 +42,7 @@ pub(crate) fn find_stores(
         let (mut stores, mut addresses) = (Vec::new(), Vec::new());
         for path in &paths {
             let location = options.open.locate(path)?;
-            let held = if options.asks_for_zarr(destination) { None } else { options.open.stores_in(&location)? };
+            let held = options.stores_for(&location, destination)?;
             if held.is_none() && is_one {
                 return Ok(None);
             }

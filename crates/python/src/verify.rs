@@ -2,26 +2,22 @@
 
 use std::ffi::OsString;
 
-use hyperslab::{Node, OpenOptions, Subject, VerifyOptions};
+use hyperslab::{OpenOptions, Subject, VerifyOptions};
 use pyo3::prelude::*;
 
-use crate::array::Array;
 use crate::call::call;
-use crate::group::Group;
-use crate::open::Options;
+use crate::open::{Handle, Options};
 
 #[derive(FromPyObject)]
 pub(crate) enum Source<'py> {
-    Array(Bound<'py, Array>),
-    Group(Bound<'py, Group>),
+    Open(Handle<'py>),
     Path(OsString),
 }
 
 impl Source<'_> {
     fn open(self, py: Python<'_>, options: &OpenOptions) -> PyResult<Subject> {
         match self {
-            Self::Array(array) => Ok(Subject::Node(Node::Array(array.get().0.clone()))),
-            Self::Group(group) => Ok(Subject::Node(Node::Group(group.get().0.clone()))),
+            Self::Open(handle) => Ok(Subject::Node(handle.node())),
             Self::Path(path) => call(py, || options.subject(&path, || options.open(&path))),
         }
     }

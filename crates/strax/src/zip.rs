@@ -1,4 +1,7 @@
 //! Zip archives whose folders are stores, as strax's `ZipDirectory` keeps them.
+//!
+//! The directory is parsed here because the engine needs the byte range of each member, on a server too, and not a
+//! reader that seeks.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, Read};

@@ -30,6 +30,18 @@ impl Node {
 }
 
 impl RechunkOptions {
+    /// The strax stores that `source` stands for in this job. `None` if it is one source.
+    pub fn stores_for(&self, source: &Location, destination: Option<&OsStr>) -> Result<Option<Vec<Location>>> {
+        if self.asks_for_zarr(destination) {
+            return Ok(None);
+        }
+        let matches_frames = || destination.is_some() && hyperslab_frames::expand(source).is_ok();
+        match self.open.stores_in(source) {
+            Err(error) if error.kind() == ErrorKind::NotFound && matches_frames() => Ok(None),
+            stores => stores,
+        }
+    }
+
     /// Rechunks what lies at `source` to `destination`, or in place if there is none.
     pub fn rechunk_at(&self, source: &Location, destination: Option<&OsStr>) -> Result<Rechunked> {
         match destination {

@@ -125,7 +125,7 @@ impl Subject {
     /// A strax store's metadata speaks of its rows, so checking it decodes them.
     fn check_metadata(&self, items: &[Item]) -> Result<()> {
         let location = self.location();
-        if matches!(self, Self::Node(Node::Group(group)) if hyperslab_zarr::is_zarr_group(&*group.node)) {
+        if matches!(self, Self::Node(Node::Group(group)) if group.is_zarr()) {
             location.context().wait(hyperslab_zarr::check_metadata(location)).at(location)?;
         }
         for item in items {

@@ -25,6 +25,9 @@ const RUN_BLOCK: u32 = 1;
 unsafe extern "C" {
     /// Blocks may refer to the three latest offsets, which a segment cannot know. This makes the compressor forget the
     /// three that a frame starts with. The library calls it for the same purpose when it compresses on several threads.
+    ///
+    /// No public call does this. zstd-sys links the library statically, so a version without it fails to link, and the
+    /// test below fails if its meaning changes.
     fn ZSTD_invalidateRepCodes(context: *mut ZSTD_CCtx);
 }
 
