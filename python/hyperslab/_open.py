@@ -21,6 +21,7 @@ def open(
     *,
     storage_options: StorageOptions | None = None,
     allow_outside: bool = False,
+    allow_incomplete: bool = False,
     nav_shape: Shape | None = None,
     sync_offset: int = 0,
 ) -> Any:
@@ -34,6 +35,8 @@ def open(
         storage_options: How to reach remote data, with fsspec's names: `key`, `secret`, `token`, `anon`, `profile`,
             `endpoint_url`, `headers` and so on. `credentials` takes h5coro's and earthaccess's forms, or a function.
         allow_outside: Let a file refer to data outside its own folder or prefix.
+        allow_incomplete: Read HDF5 files that are unfinished or lack some of their sources, with fill values for what
+            is missing.
         nav_shape: For detector files, the shape of the scan in place of what they say.
         sync_offset: For detector files, as in `open_raw`.
     """
@@ -42,12 +45,12 @@ def open(
             raise ArgumentError("nav_shape and sync_offset need a path or a URL, not a file object")
         return _open_frames(cast(Sources, source), None, nav_shape, sync_offset, storage_options)
     if is_file_like(source):
-        opening = Opening(Call(_open_file_like, (source,), storage_options, allow_outside))
+        opening = Opening(Call(_open_file_like, (source,), storage_options, allow_outside, allow_incomplete))
         handle = opening.open(source)
     elif not isinstance(source, str | bytes | os.PathLike):
         raise ArgumentError(f"a source is a path, a URL, a list of them or a file object, not {type(source).__name__}")
     else:
-        opening = Opening(Call(_native.open, (anchored(source),), storage_options, allow_outside))
+        opening = Opening(Call(_native.open, (anchored(source),), storage_options, allow_outside, allow_incomplete))
         handle = opening.open(os.fsdecode(source))
     show_notes(handle)
     return _root(opening)

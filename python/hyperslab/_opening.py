@@ -23,6 +23,7 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
     storage_options: StorageOptions | None
     allow_outside: bool = False
+    allow_incomplete: bool = False
 
 
 class Stamp(NamedTuple):
@@ -58,7 +59,7 @@ class Opening:
 
     def open(self, *arguments: Any) -> AnyHandle:
         """Takes the arguments as the user gave them, because messages show them."""
-        options = native_options(self._call.storage_options, self._call.allow_outside)
+        options = native_options(self._call.storage_options, self._call.allow_outside, self._call.allow_incomplete)
         if self._stamp and _is_in_dask_task():
             # Each of the worker's threads runs a task.
             options = options.with_threads(1)
@@ -78,7 +79,7 @@ class Opening:
 
     def __dask_tokenize__(self) -> Any:
         stamp = self.stamp
-        return (self._call.arguments, stamp.digest) if stamp.is_certain else self.token
+        return (self._call.arguments, self._call.allow_incomplete, stamp.digest) if stamp.is_certain else self.token
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.token, tuple(self._call), tuple(self.stamp))

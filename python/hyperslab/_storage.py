@@ -78,8 +78,11 @@ def with_credentials(storage_options: StorageOptions | None, credentials: Any) -
     return {**(storage_options or {}), **({} if credentials is None else {"credentials": credentials})}
 
 
-def native_options(storage_options: StorageOptions | None, allow_outside: bool = False) -> _native.Options:
-    return _native.Options(allow_outside, None if storage_options is None else _arrange(storage_options))
+def native_options(
+    storage_options: StorageOptions | None, allow_outside: bool = False, allow_incomplete: bool = False
+) -> _native.Options:
+    storage = None if storage_options is None else _arrange(storage_options)
+    return _native.Options(allow_outside, allow_incomplete, storage)
 
 
 def _arrange(storage_options: StorageOptions) -> Storage:

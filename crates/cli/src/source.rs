@@ -28,13 +28,17 @@ pub(crate) struct HowToOpen {
     /// Let a file refer to data outside its own folder or prefix
     #[arg(long)]
     allow_outside: bool,
+    /// Read HDF5 files that are unfinished or lack some of their sources, with fill values for what is missing
+    #[arg(long)]
+    allow_incomplete: bool,
     #[command(flatten)]
     frames: Frames,
 }
 
 impl HowToOpen {
     pub(crate) fn options(&self, session: &Session) -> OpenOptions {
-        OpenOptions { context: session.context.clone(), allow_outside: self.allow_outside, ..OpenOptions::default() }
+        let Self { allow_outside, allow_incomplete, .. } = *self;
+        OpenOptions { context: session.context.clone(), allow_outside, allow_incomplete, ..OpenOptions::default() }
     }
 
     /// Whether the flags say that the source is frame files.

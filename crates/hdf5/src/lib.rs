@@ -37,6 +37,8 @@ use hyperslab_core::{Result, ResultExt};
 pub struct Options {
     /// Lets external links, external storage and virtual datasets lead outside the file's own folder or prefix.
     pub allow_outside: bool,
+    /// Reads files that are unfinished or lack some of their sources, with fill values for what is missing.
+    pub allow_incomplete: bool,
 }
 
 /// The codecs that a filter pipeline message names.

@@ -24,6 +24,8 @@ pub struct OpenOptions {
     pub storage: StorageOptions,
     /// Whether a file may refer to data outside its own folder or prefix.
     pub allow_outside: bool,
+    /// Whether to read HDF5 files that are unfinished or lack some of their sources, with fill values for what is missing.
+    pub allow_incomplete: bool,
 }
 
 /// What the groups and arrays of one source share.
@@ -113,7 +115,8 @@ impl OpenOptions {
         if let Some(root) = hyperslab_netcdf3::open(object).await? {
             return Ok(root);
         }
-        let options = hyperslab_hdf5::Options { allow_outside: self.allow_outside };
+        let options =
+            hyperslab_hdf5::Options { allow_outside: self.allow_outside, allow_incomplete: self.allow_incomplete };
         if let Some(root) = hyperslab_hdf5::open(location, object, &options).await? {
             return Ok(root);
         }

@@ -18,9 +18,9 @@ pub(crate) struct Options(pub OpenOptions);
 #[pymethods]
 impl Options {
     #[new]
-    #[pyo3(signature = (allow_outside, storage = None))]
-    fn new(allow_outside: bool, storage: Option<Storage>) -> Self {
-        Self(OpenOptions { context: context(), storage: storage.map(Into::into).unwrap_or_default(), allow_outside })
+    fn new(allow_outside: bool, allow_incomplete: bool, storage: Option<Storage>) -> Self {
+        let storage = storage.map(Into::into).unwrap_or_default();
+        Self(OpenOptions { context: context(), storage, allow_outside, allow_incomplete })
     }
 
     fn with_threads(&self, threads: usize) -> Self {

@@ -33,6 +33,7 @@ class _Options:
     group: str | None = None
     storage_options: Mapping[str, Any] | None = None
     allow_outside: bool = False
+    allow_incomplete: bool = False
     drop_variables: str | Iterable[str] | None = None
 
     mask_and_scale: Any = True
@@ -103,7 +104,12 @@ def _open_group(source: Any, options: _Options) -> Group:
     ):
         source = f"s3://{source}"
     storage_options = with_credentials(options.storage_options, options.credentials)
-    root = open(source, storage_options=storage_options, allow_outside=options.allow_outside)
+    root = open(
+        source,
+        storage_options=storage_options,
+        allow_outside=options.allow_outside,
+        allow_incomplete=options.allow_incomplete,
+    )
     node = root[options.group] if isinstance(root, Group) and options.group else root
     if not isinstance(node, Group):
         raise ArgumentError(f"{node._place}: this is an array; xarray opens groups")
