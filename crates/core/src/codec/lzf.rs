@@ -1,4 +1,6 @@
 //! LZF, and BloscLZ, which grew out of it. Each is a series of literal runs and of repeats of earlier output.
+//!
+//! Blosc needs the second, and the same loop gives the first.
 
 use super::Codec;
 use crate::{Error, Result};

@@ -1,4 +1,7 @@
 //! Blosc 2 frames that hold one chunk, as HDF5's filter writes them.
+//!
+//! The blocks are those of Blosc 1, so only the frame is new. The bindings to the C library would bring CMake, bindgen
+//! and a process-wide start-up.
 
 use super::blocks::{BlockFormat, Shuffling};
 use super::{BloscHeader, cut_short, damaged};

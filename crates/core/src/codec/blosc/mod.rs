@@ -1,4 +1,7 @@
 //! Blosc 1 buffers: a header, a table of where each block starts, and blocks that decode on their own.
+//!
+//! The C library only encodes. Decoding here streams a large buffer by block, and unshuffles with the widest vectors
+//! that the processor has, where a portable build of the library has SSE2.
 
 mod blocks;
 mod frame;
