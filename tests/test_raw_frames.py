@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 
+import h5py
 import numpy as np
 import pytest
 from detector_files import random_frames, write_raw
@@ -237,3 +238,14 @@ def test_the_command_takes_the_layout(command, tmp_path):
     assert_array_equal(np.load(tmp_path / "out.npy"), laid_out(FRAMES, (3, 4), -2))
     assert "--sig-shape" in command("info", *source[:3], status=2).stderr
     assert "frame_0.raw" in command("info", *source[:5], status=1).stderr
+
+
+def test_verify_takes_the_layout_for_the_frames_and_not_for_their_copy(command, paths, tmp_path):
+    flags = ["--dtype", "<u2", "--sig-shape", "5,7"]
+    np.save(tmp_path / "copy.npy", FRAMES)
+    with h5py.File(tmp_path / "copy.h5", "w") as file:
+        file["same"], file["other"] = FRAMES, FRAMES[::-1]
+    command("verify", paths[0].parent, tmp_path / "copy.npy", *flags)
+    command("verify", tmp_path / "copy.h5", paths[0].parent, "--path", "same", *flags)
+    differing = command("verify", paths[0].parent, tmp_path / "copy.h5", "--other-path", "other", *flags, status=1)
+    assert "differ first at" in differing.stderr

@@ -26,9 +26,9 @@ def to_nanoseconds(time: Time, name: str) -> int:
     """Refuses a float that is too large to hold every nanosecond, since it may have been rounded already."""
     if isinstance(time, np.datetime64) and not np.isnat(time):
         # NumPy wraps a date around that nanoseconds cannot hold.
-        seconds = int(time.astype("datetime64[s]").astype(np.int64))
-        fits = abs(seconds) < _INT64.max // 10**9
-        time = int(time.astype("datetime64[ns]").astype(np.int64)) if fits else seconds * 10**9
+        micros = int(time.astype("datetime64[us]").astype(np.int64))
+        fits = abs(micros) < _INT64.max // 1000
+        time = int(time.astype("datetime64[ns]").astype(np.int64)) if fits else micros * 1000
     if isinstance(time, float) and math.isinf(time):
         return _INT64.max if time > 0 else _INT64.min
     if isinstance(time, float) and time.is_integer() and abs(time) < 2**53:

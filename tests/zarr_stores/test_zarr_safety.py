@@ -387,8 +387,10 @@ def test_a_run_that_wakes_after_another_took_its_place_changes_nothing(source, r
         # One connection leaves the other uploads in the queue, and the pulse too.
         relayed["storage_options"]["max_connections"] = 1
         first = pool.submit(hs.rechunk, source, prefix.url, **options, **relayed)
+        first.add_done_callback(lambda _: is_held.set())
         try:
             assert is_held.wait(60)
+            assert not first.done(), first.exception()
             for claim in prefix.files.find(f"{prefix.url}/.hyperslab-job/runs"):
                 prefix.files.rm_file(claim)
             hs.rechunk(hs.open(source).view[::-1], prefix.url, **options, **prefix.options)

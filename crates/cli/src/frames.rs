@@ -37,7 +37,11 @@ pub(crate) struct Frames {
 impl Frames {
     /// Whether any of these arguments is given.
     pub(crate) fn are_given(&self) -> bool {
-        self.dtype.is_some() || self.nav_shape.is_some() || self.sync_offset != 0
+        self.are_raw() || self.nav_shape.is_some() || self.sync_offset != 0
+    }
+
+    pub(crate) fn are_raw(&self) -> bool {
+        self.dtype.is_some()
     }
 
     /// Opens the source as these arguments describe it, or by its content if there are none.

@@ -30,13 +30,13 @@ pub(crate) struct Read {
     #[arg(long, num_args = 2, value_names = ["START", "END"], action = clap::ArgAction::Set, conflicts_with = "slice")]
     between: Option<Vec<i64>>,
     /// With --between: only these fields, such as time,channel
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "between")]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = name, requires = "between")]
     fields: Option<Vec<String>>,
     /// With --between: fully_contained (the default), touching or skip
     #[arg(long, requires = "between")]
     mode: Option<TimeMode>,
     /// The arrays of a group that make up a table
-    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["slice", "between"])]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name, conflicts_with_all = ["slice", "between"])]
     columns: Vec<String>,
     /// Keep the table's rows with LOW <= COLUMN < HIGH; may be repeated
     #[arg(long = "where", value_name = "COLUMN=LOW:HIGH", requires = "columns", value_parser = Filter::parse)]
@@ -51,6 +51,11 @@ pub(crate) struct Read {
     source: Source,
     #[command(flatten)]
     colours: Colours,
+}
+
+/// One of a list of names, which may have spaces after its commas.
+fn name(text: &str) -> Result<String> {
+    Ok(text.trim().to_owned())
 }
 
 impl Read {
@@ -80,7 +85,7 @@ impl Read {
     }
 
     fn write_table(&self, node: Node, session: &Session) -> Result<()> {
-        let names: Vec<String> = self.columns.iter().map(|name| name.trim().to_owned()).collect();
+        let names = self.columns.clone();
         let columns =
             node.into_group()?.table(&names, &self.filters, Decoding::from_flags(self.raw, self.decode_times)?)?;
         let rows = columns.first().map_or(0, |column| column.shape[0]);

@@ -46,6 +46,11 @@ impl HowToOpen {
         self.frames.are_given()
     }
 
+    /// Whether they also state its layout.
+    pub(crate) fn names_raw_frames(&self) -> bool {
+        self.frames.are_raw()
+    }
+
     pub(crate) fn open(&self, source: &OsString, session: &Session) -> Result<Node> {
         let node = self.frames.open(&self.options(session), source)?;
         if let Node::Array(array) = &node {

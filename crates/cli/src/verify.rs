@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use hyperslab::{Result, Subject, Verified, VerifyOptions, parse_size};
+use hyperslab::{Error, Format, Result, Subject, Verified, VerifyOptions, parse_size};
 use indicatif::DecimalBytes;
 
 use crate::Session;
@@ -51,8 +51,9 @@ impl Verify {
 
     fn subject(&self, source: &OsString, path: Option<&str>, session: &Session) -> Result<Subject> {
         let options = self.how.options(session);
-        // The flags for raw frames are meant for the other source, whose copy this is.
-        let is_copy = || Ok::<_, hyperslab::Error>(self.other.is_some() && options.is_zarr(source)?);
+        // The flags for frames are meant for the other source if this one is of a kind that copies are made in.
+        let is_npy = self.how.names_raw_frames() && matches!(Format::of(source.as_ref()), Ok(Format::Npy));
+        let is_copy = || Ok::<_, Error>(self.other.is_some() && (path.is_some() || is_npy || options.is_zarr(source)?));
         let open = || member(if is_copy()? { options.open(source)? } else { self.how.open(source, session)? }, path);
         if path.is_some() { open().map(Subject::Node) } else { options.subject(source, open) }
     }
