@@ -93,6 +93,15 @@ def test_a_header_that_contradicts_itself(pair, old, new, cause):
         hs.open(pair)
 
 
+def test_records_that_overlap(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format=FORMATS[0]) as file:
+        file.createDimension("time", None), file.createDimension("dim", 3)
+        file.createVariable("a", "i4", ("time", "dim"))[:2], file.createVariable("b", "i4", "time")[:2] = 1, 2
+    (tmp_path / "a.nc").write_bytes((tmp_path / "a.nc").read_bytes().replace(b"dim\0\0\0\0\3", b"dim\0\0\0\0\2"))
+    with pytest.raises(hs.CorruptError, match="next record"):
+        hs.open(tmp_path / "a.nc")
+
+
 def test_variables_without_records_may_share_an_offset(tmp_path):
     with netCDF4.Dataset(tmp_path / "a.nc", "w", format=FORMATS[0]) as file:
         (

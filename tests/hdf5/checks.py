@@ -55,8 +55,8 @@ def assert_reads_like(array, expected, rng, selections=5):
         assert_same(array[key], expected[key])
 
 
-def assert_file_reads_like_h5py(path, seed=0, url=None):
-    rng, ours = np.random.default_rng(seed), hs.open(url or path)
+def assert_file_reads_like_h5py(path, seed=0, url=None, **options):
+    rng, ours = np.random.default_rng(seed), hs.open(url or path, **options)
     with h5py.File(path) as theirs:
         paths = ["/"]
         theirs.visit(paths.append)

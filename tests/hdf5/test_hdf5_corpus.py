@@ -7,12 +7,14 @@ import sys
 import netCDF4
 import pytest
 import score_hdf5
-from hdf5.checks import assert_view_is_like_netcdf4
+from hdf5.checks import assert_file_reads_like_h5py, assert_view_is_like_netcdf4
 
 # h5py gives big-endian sequences with their bytes swapped.
 MISREAD_BY_H5PY = {"/VariableLengthDatasetFloatComplex", "/vlunicode_big", "vlen_uint64"}
 # netCDF-C leaves its buffer as it was where a variable has no fill value and was never written.
 MISREAD_BY_NETCDF_C = {"f03tst_open_mem.nc"}
+# These lack sources, for which h5py gives fill values.
+INCOMPLETE = {"scigolib+hdf5/vds-eiger.h5", "scigolib+hdf5/vds-percival-unlim-maxmin.h5"}
 
 
 def test_values_equal_those_of_h5py(corpus):
@@ -20,10 +22,15 @@ def test_values_equal_those_of_h5py(corpus):
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     score, misses = json.loads(done.stdout), [line.split("\t") for line in done.stderr.splitlines() if "\t" in line]
     assert score["equal"] >= 0.999 * score["datasets"]
-    for outcome, kind, _, path, name, detail in misses:
+    for outcome, kind, file, path, name, detail in misses:
         # The scorer cannot name a member whose name is not UTF-8.
         is_explained = (name or path) in MISREAD_BY_H5PY or (kind == "listing" and "\\x" in detail)
-        assert is_explained or (outcome == "refused" and "not supported" in detail)
+        assert is_explained or file in INCOMPLETE or (outcome == "refused" and "not supported" in detail)
+
+
+@pytest.mark.parametrize("file", sorted(INCOMPLETE))
+def test_incomplete_files_can_be_read_as_h5py_does(corpus, file):
+    assert_file_reads_like_h5py(corpus / "hdf5" / file, allow_incomplete=True)
 
 
 def opens(path):

@@ -114,8 +114,13 @@ def test_external_storage_may_split_elements_and_end_early(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         segments = [("1.raw", 4, 101), ("2.raw", 0, 1), ("1.raw", 105, 48), ("2.raw", 1, h5py.h5f.UNLIMITED)]
         file.create_dataset("a", values.shape, values.dtype, external=segments)
+    strict = hs.open(tmp_path / "a.h5")["a"]
+    assert strict[:, :, :2].tolist() == values[:, :, :2].tolist()
+    with pytest.raises(hs.CorruptError, match=r"ends before.*allow_incomplete"):
+        strict[2, 3, 2]
     values.flat[57:] = 0
-    assert_reads_like(hs.open(tmp_path / "a.h5")["a"], values, np.random.default_rng(0), selections=50)
+    ours = hs.open(tmp_path / "a.h5", allow_incomplete=True)["a"]
+    assert_reads_like(ours, values, np.random.default_rng(0), selections=50)
 
 
 def write_unlimited(path, mappings):
@@ -137,16 +142,31 @@ def test_interleaved_sources_that_grow(tmp_path):
     write_unlimited(
         tmp_path / "a.h5", [(b"%d.h5" % n, ((2 * n, 0), (UNLIMITED, 1), (6, 1), (2, 3)), everything) for n in range(3)]
     )
-    assert hs.open(tmp_path / "a.h5")["a"].shape == (13, 3)
-    assert_file_reads_like_h5py(tmp_path / "a.h5")
+    strict = hs.open(tmp_path / "a.h5")["a"]
+    assert (strict.shape, strict[[0, 1, 2, 3, 6, 7, 12], 0].tolist()) == ((13, 3), [0, 3, 100, 103, 6, 9, 12])
+    for row, name in {4: "2.h5", 8: "1.h5"}.items():
+        with pytest.raises(FileNotFoundError, match=f"{name}.*allow_incomplete"):
+            strict[row]
+    assert_file_reads_like_h5py(tmp_path / "a.h5", allow_incomplete=True)
 
 
 def test_numbered_sources_end_at_the_first_gap(tmp_path):
     for number in [0, 1, 2, 4]:
         write(tmp_path / f"%-{number}.h5", np.full((2, 3), number))
     write_unlimited(tmp_path / "a.h5", [(b"%%-%b.h5", ((1, 0), (UNLIMITED, 1), (3, 1), (2, 3)), ((0, 0), (2, 3)))])
+    with pytest.raises(FileNotFoundError, match=r"%-3\.h5.*allow_incomplete"):
+        hs.open(tmp_path / "a.h5")["a"][:]
+    assert_file_reads_like_h5py(tmp_path / "a.h5", allow_incomplete=True)
+    (tmp_path / "%-4.h5").unlink()
     assert hs.open(tmp_path / "a.h5")["a"][:, 0].tolist() == [-1, 0, 0, -1, 1, 1, -1, 2, 2]
-    assert_file_reads_like_h5py(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize(("name", "count"), [(b"%b.h5", 2), (b"0.h5", UNLIMITED)])
+def test_a_dataset_without_any_of_its_sources_does_not_pass_for_empty(tmp_path, name, count):
+    write_unlimited(tmp_path / "a.h5", [(name, ((0, 0), (UNLIMITED, 1), (2, 1), (2, 3)), ((0, 0), (count, 3)))])
+    with pytest.raises(FileNotFoundError, match=r"0\.h5:data does not exist"):
+        hs.open(tmp_path / "a.h5")["a"].sum()
+    assert hs.open(tmp_path / "a.h5", allow_incomplete=True)["a"][:].shape == (0, 3)
 
 
 def test_sources_that_cannot_be_looked_for_do_not_read_as_missing(tmp_path):
@@ -167,6 +187,19 @@ def test_virtual_conversion_clamps_as_libhdf5_does(tmp_path):
             layout = h5py.VirtualLayout((2, 6), dtype)
             layout[0], layout[1] = h5py.VirtualSource(file["floats"]), h5py.VirtualSource(file["integers"])
             file.create_virtual_dataset(dtype, layout)
+    assert_file_reads_like_h5py(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype"),
+    [("c8", "c16"), (">c16", "c8"), ("?", "i4"), (h5py.enum_dtype({"a": 0, "b": 1, "c": 300}, ">i2"), "u1")],
+)
+def test_virtual_conversion_of_other_numbers(tmp_path, source, dtype):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        values = np.array([0, 1, 300]) * (1 - 0.1j if np.dtype(source).kind == "c" else 1)
+        layout = h5py.VirtualLayout((3,), dtype)
+        layout[:] = h5py.VirtualSource(file.create_dataset("data", data=values.astype(source), dtype=source))
+        file.create_virtual_dataset("virtual", layout)
     assert_file_reads_like_h5py(tmp_path / "a.h5")
 
 
@@ -194,3 +227,5 @@ def test_a_source_that_has_grown_or_was_cut_short(tmp_path, rows):
     if rows < 5:
         with pytest.raises(hs.CorruptError, match="smaller than its mapping"):
             ours[0]
+        padded = hs.open(tmp_path / "a.h5", allow_incomplete=True)["virtual"][0]
+        assert padded.tolist() == np.pad(values, [(0, 5 - rows), (0, 0)]).tolist()

@@ -7,7 +7,13 @@ import netCDF4
 import numpy as np
 import pytest
 import slow_store
-from hdf5.checks import assert_file_reads_like_h5py, assert_reads_like, assert_view_is_like_netcdf4, random_key
+from hdf5.checks import (
+    assert_file_reads_like_h5py,
+    assert_reads_like,
+    assert_same,
+    assert_view_is_like_netcdf4,
+    random_key,
+)
 from hdf5.writers import VERSIONS, pick, random_values, write_random_file
 
 import hyperslab as hs
@@ -108,6 +114,7 @@ def test_virtual_datasets(tmp_path, seed):
     is_text, shape = seed % 6 == 0, (14,) * int(rng.integers(1, 4))
     dtype = np.dtype(h5py.string_dtype() if is_text else pick(rng, ["i1", "<u2", ">i4", "f4"]))
     expected = np.full(shape, "" if is_text else 5, dtype)
+    is_missing = np.zeros(shape, bool)
     if not is_text:
         plist.set_fill_value(np.array(5, dtype))
     for number in range(rng.integers(1, 6)):
@@ -126,7 +133,8 @@ def test_virtual_datasets(tmp_path, seed):
         source_shape = tuple(2 * length + 2 for length in own)
         source = space_with(source_shape, random_slab(rng, own))
         plist.set_virtual(target, f"{number}.h5".encode(), b"/data", source)
-        if rng.random() < 0.85:
+        is_missing[mask_of(target)] = is_absent = rng.random() >= 0.85
+        if not is_absent:
             values = random_values(rng, source_shape, dtype if is_text else pick(rng, [dtype, ">i2", "f8"]))
             with h5py.File(tmp_path / f"{number}.h5", "w") as file:
                 options = pick(rng, [{}, {"chunks": (3,) * len(own), "compression": "gzip", "shuffle": not is_text}])
@@ -139,9 +147,16 @@ def test_virtual_datasets(tmp_path, seed):
         layout = h5py.VirtualLayout((2, *shape), dtype)
         layout[0] = layout[1] = h5py.VirtualSource(file["data"])
         file.create_virtual_dataset("nested", layout)
-    ours = hs.open(tmp_path / "all.h5")
+    ours = hs.open(tmp_path / "all.h5", allow_incomplete=True)
     assert_reads_like(ours["data"], expected, rng, selections=10)
     assert_reads_like(ours["nested"], np.stack([expected, expected]), rng)
+    strict = hs.open(tmp_path / "all.h5")["data"]
+    for key in [(*random_key(rng, shape), ...) for _ in range(10)]:
+        if is_missing[key].any():
+            with pytest.raises(FileNotFoundError, match="allow_incomplete"):
+                strict[key]
+        else:
+            assert_same(strict[key], expected[key])
 
 
 def mask_of(space):

@@ -8,7 +8,7 @@ use hyperslab_core::model::{Attribute, Attributes};
 use hyperslab_core::{Result, ResultExt};
 
 use crate::cache::Weigh;
-use crate::cursor::{before_nul, name_text};
+use crate::cursor::{before_nul, damaged, name_text};
 use crate::element::{Dialect, Element, Origins};
 use crate::entity::Entity;
 use crate::faults::unless_transient;
@@ -106,13 +106,18 @@ impl StoredAttributes {
 impl StoredAttribute {
     fn parse(file: &File, bytes: &Bytes, creation_order: u32) -> Result<Self> {
         let mut cursor = file.cursor(bytes, "attribute");
-        let (version, flags) = (cursor.version(1..=3)?, cursor.u8()?);
-        let (alignment, flags) = if version == 1 { (8, 0) } else { (1, flags) };
+        let version = cursor.version(1..=3)?;
+        let (alignment, flags) = if version == 1 { cursor.skip(1).map(|_| (8, 0))? } else { (1, cursor.flags(0x03)?) };
         let lens = [cursor.size(2)?, cursor.size(2)?, cursor.size(2)?];
         cursor.skip(usize::from(version == 3))?;
         let mut field = |len: usize| cursor.take(len.next_multiple_of(alignment)).map(|field| bytes.slice_ref(field));
+        let name = field(lens[0])?;
+        let name = before_nul(&name[..lens[0].saturating_sub(1)]);
+        if name.len() + 1 != lens[0] {
+            return Err(damaged("attribute", "its name is not as long as it says"));
+        }
         Ok(Self {
-            name: name_text(before_nul(&field(lens[0])?[..lens[0]])),
+            name: name_text(name),
             creation_order,
             datatype: (field(lens[1])?, flags & 1 != 0),
             dataspace: (field(lens[2])?, flags & 2 != 0),

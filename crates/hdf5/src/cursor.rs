@@ -128,6 +128,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// A byte of flags. One that is not `known` could change what all the rest means.
+    pub fn flags(&mut self, known: u8) -> Result<u8> {
+        match self.u8()? {
+            flags if flags & !known == 0 => Ok(flags),
+            flags => Err(Error::unsupported(format_args!("flags {:#04x} of the {}", flags & !known, self.what))),
+        }
+    }
+
     /// Verifies the checksum that comes next, which covers everything before it.
     pub fn checksum(&mut self) -> Result<()> {
         let covered = &self.bytes[..self.position];

@@ -135,31 +135,55 @@ impl Dataset {
                 conversion.clone(),
             ))
         };
+        let unwritten = || file.check_unwritten().and_then(|()| content.delivered_fill(!content.fill.is_never_written));
         match &content.storage {
-            Storage::Unwritten => {
-                Ok(vec![Piece::filled(content.unwritten()?, Selection::all(&selection.shape()).axes)])
-            }
+            Storage::Unwritten => Ok(vec![Piece::filled(unwritten()?, Selection::all(&selection.shape()).axes)]),
             Storage::Compact(bytes) => {
-                check_room(shape, size, Some(bytes.len() as u64))?;
+                check_stored_len(shape, size, |needed| Some(bytes.len() as u64).filter(|len| *len != needed))?;
                 Ok(whole(Source::Memory(bytes.clone()), 0))
             }
             Storage::Contiguous { address, len } => {
-                check_room(shape, size, *len)?;
+                check_stored_len(shape, size, |needed| len.filter(|len| *len < needed))?;
                 Ok(whole(Source::Plain(file.object.clone()), file.range(*address, 0)?.start))
             }
-            Storage::Chunked(chunks) => chunks.pieces(file, selection, conversion, || content.unwritten()).await,
+            Storage::Chunked(chunks) => chunks.pieces(file, selection, conversion, unwritten).await,
             Storage::External(files) => files.pieces(file, (shape, size), selection, conversion).boxed().await,
-            Storage::Mapped(mapped) => mapped.pieces(selection, &content.element, || content.unwritten()).boxed().await,
+            Storage::Mapped(mapped) => {
+                mapped.pieces(selection, &content.element, || content.delivered_fill(true)).boxed().await
+            }
         }
+    }
+
+    /// The pieces of a selection that may reach past the dataset's edges, where `padding` stands.
+    pub async fn padded_pieces(
+        &self,
+        selection: &Selection,
+        padding: impl Fn() -> Result<Bytes>,
+    ) -> Result<Vec<Piece>> {
+        let (mut stored, mut to, mut pieces) = (selection.clone(), Selection::all(&selection.shape()), Vec::new());
+        for (k, len) in self.shape().iter().enumerate() {
+            let (count, all) = (selection.axes[k].count_below(*len), to.axes[k].clone());
+            to.axes[k] = all.slice(count..all.len());
+            if !to.is_empty() {
+                pieces.push(Piece::filled(padding()?, to.axes.clone()));
+            }
+            (to.axes[k], stored.axes[k]) = (all.slice(0..count), selection.axes[k].slice(0..count));
+        }
+        if !stored.is_empty() {
+            pieces.extend(self.pieces(&stored).await?);
+        }
+        Ok(pieces)
     }
 }
 
-fn check_room(shape: &[u64], size: usize, stored: Option<u64>) -> Result<()> {
-    match (byte_len(shape, size)?, stored) {
-        (needed, Some(stored)) if needed > stored => {
+/// `misfit` gives the stored length if that does not fit the one that is needed.
+fn check_stored_len(shape: &[u64], size: usize, misfit: impl Fn(u64) -> Option<u64>) -> Result<()> {
+    let needed = byte_len(shape, size)?;
+    match misfit(needed) {
+        Some(stored) => {
             Err(damaged("dataset", format_args!("its elements need {needed} bytes, but {stored} are stored")))
         }
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 
@@ -207,11 +231,6 @@ impl Content {
             Some(_) => Err(damaged("fill value", "it is not the size of an element")),
             None => Buffer::zeroed(self.element.stored_size as u64).map(Bytes::from_owner),
         }
-    }
-
-    /// What pieces deliver where nothing was written.
-    fn unwritten(&self) -> Result<Bytes> {
-        self.delivered_fill(!self.fill.is_never_written || self.mapped().is_some())
     }
 
     /// The declared fill value, or zero, as pieces deliver it.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
-use hyperslab_core::Result;
 use hyperslab_core::model::{Buffer, Conversion, Piece, Region, Selection, Source, byte_len, c_strides};
 use hyperslab_core::storage::Object;
+use hyperslab_core::{ErrorKind, Result};
 
 use crate::cursor::{damaged, name_text};
 use crate::file::File;
@@ -26,7 +26,7 @@ struct Segment {
     bytes: Range<u64>,
 }
 
-/// Some of the dataset's bytes, and where they lie. Past the end of its file, a segment reads as zeros.
+/// Some of the dataset's bytes, and where they lie. Past the end of its file, a segment stands for zeros.
 struct Stretch {
     bytes: Range<u64>,
     place: Option<(Object, u64)>,
@@ -78,6 +78,10 @@ impl ExternalFiles {
         let touched: Vec<_> = self.segments.iter().filter(|segment| is_touched(&segment.bytes)).collect();
         let stretches = try_join_all(touched.into_iter().map(|segment| segment.open(file, &names, total))).await?;
         let stretches: Vec<Stretch> = stretches.into_iter().flatten().filter(|part| !part.bytes.is_empty()).collect();
+
+        if stretches.iter().any(|stretch| stretch.place.is_none() && is_touched(&stretch.bytes)) {
+            file.tolerate(ErrorKind::Corrupt, "a file of its external storage ends before these elements")?;
+        }
 
         let (mut pieces, mut split) = (Vec::new(), Vec::new());
         for Stretch { bytes, place } in &stretches {

@@ -39,6 +39,7 @@ pub struct Opened {
 /// What the file that the user opened shares with all the files that it leads to.
 struct Family {
     neighbourhood: Neighbourhood,
+    allows_incomplete: bool,
     state: PerProcess<State>,
 }
 
@@ -92,17 +93,26 @@ impl File {
     /// `None` if the object is no HDF5 file.
     pub async fn open(location: &Location, object: &Object, options: &Options) -> Result<Option<Self>> {
         let Some(opened) = Opened::new(location, object).await? else { return Ok(None) };
-        let family = Family { neighbourhood: Neighbourhood::new(location, options), state: PerProcess::default() };
+        let neighbourhood = Neighbourhood::new(location, options);
+        let family =
+            Family { neighbourhood, allows_incomplete: options.allow_incomplete, state: PerProcess::default() };
         Self { opened: Arc::new(opened), family: Arc::new(family) }.checked().await.map(Some)
     }
 
-    /// The newest metadata of a file with a cache image is in that image, and what lies at its addresses is stale.
     async fn checked(self) -> Result<Self> {
+        self.check_writer()?;
+        if let Some(block) = self.superblock.driver {
+            self.superblock.check_whole(&self.read(block.saturating_add(8), 8).await?).at(&self.object)?;
+        }
         let Some(extension) = self.superblock.extension else { return Ok(self) };
         let extension = Header::read(&self, extension).await.at(&self.object)?;
         if let Some(len) = extension.find(kind::FILE_SPACE).and_then(|message| self.page_len(&message.body).ok()) {
             self.object.set_page_len(len);
         }
+        if let Some(info) = extension.find(kind::DRIVER_INFO) {
+            self.superblock.check_whole(info.body.get(1..).unwrap_or_default()).at(&self.object)?;
+        }
+        // The newest metadata is in that image, and what lies at its addresses is stale.
         if extension.find(kind::CACHE_IMAGE).is_some() {
             return Err(Error::unsupported("a metadata cache image (`h5clear --image` removes it)").at(&self.object));
         }
@@ -143,6 +153,10 @@ impl File {
         let mut numbers = lock(&state.numbers);
         let next = numbers.len() as u64;
         *numbers.entry(name.to_owned()).or_insert(next)
+    }
+
+    pub fn allows_incomplete(&self) -> bool {
+        self.family.allows_incomplete
     }
 
     pub fn widths(&self) -> Widths {

@@ -16,6 +16,7 @@ mod faults;
 mod file;
 mod filter;
 mod group;
+mod incomplete;
 mod limits;
 mod links;
 mod mapped;

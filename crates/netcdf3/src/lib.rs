@@ -68,11 +68,16 @@ impl File {
                 Ok::<_, Error>(sum.saturating_add(slab_len(entry)?.next_multiple_of(4)))
             })?,
         };
+        let start = in_records.iter().map(|entry| entry.begin).min().unwrap_or(u64::MAX);
         // A file that was written as a stream does not say how many records it has.
-        let records = records.unwrap_or_else(|| {
-            let start = in_records.iter().map(|entry| entry.begin).min().unwrap_or(u64::MAX);
-            object.len().saturating_sub(start).checked_div(record_len).unwrap_or(0)
-        });
+        let records = records.unwrap_or(object.len().saturating_sub(start).checked_div(record_len).unwrap_or(0));
+        if records > 1
+            && let Some(last) = in_records.iter().max_by_key(|entry| entry.begin)
+            && (last.begin - start).saturating_add(slab_len(last)?) > record_len
+        {
+            let cause = format_args!("its NetCDF header is damaged: {:?} reaches into the next record", last.name);
+            return Err(Error::corrupt(cause));
+        }
         dimensions.iter_mut().filter(|dimension| dimension.unlimited).for_each(|dimension| dimension.len = records);
 
         let names = variables.iter().map(|entry| entry.name.clone()).collect();

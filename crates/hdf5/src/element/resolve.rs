@@ -176,7 +176,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn copy(&mut self, pending: &Pending<'a>, collection: &Collection, page: &mut HeapPage) -> Result<()> {
-        let content = leading(collection.object(pending.number)?, pending.len())?;
+        let content = collection.sized_object(pending.number, pending.len())?;
         match pending.slot {
             Slot::Sequence(base) if matches!(base.step, Step::Copy) => page.set(pending.item, content),
             Slot::Sequence(base) => {
@@ -204,8 +204,12 @@ impl Pending<'_> {
 #[inline]
 fn heap_id(file: &File, stored: &[u8]) -> Result<(u32, u64, u32)> {
     let mut cursor = file.cursor(stored, WHAT);
-    let (count, address, number) = (cursor.u32()?, cursor.optional_address()?.unwrap_or(0), cursor.u32()?);
-    Ok(if count == 0 || address == 0 { (0, 0, 0) } else { (count, address, number) })
+    let (count, address, number) = (cursor.u32()?, cursor.optional_address()?, cursor.u32()?);
+    match (count, address) {
+        (0, _) | (_, Some(0)) => Ok((0, 0, 0)),
+        (_, Some(address)) => Ok((count, address, number)),
+        (_, None) => Err(cursor.damaged("its address is undefined")),
+    }
 }
 
 /// The address of the object that a reference names, or zero.
@@ -236,7 +240,7 @@ pub async fn addresses(file: &File, datatype: &Datatype, stored: &[u8], count: u
             return Ok(Vec::new());
         }
         let collection = Collection::read(file, address).await?;
-        let content = leading(collection.object(number)?, u64::from(count) * base.size as u64)?;
+        let content = collection.sized_object(number, u64::from(count) * base.size as u64)?;
         content.chunks_exact(base.size).map(|stored| referent(file, kind, stored)).collect()
     });
     try_join_all(sequences).await.map(Some)

@@ -37,6 +37,9 @@ impl Pipeline {
         let filters = cursor.skip(if is_old { 6 } else { 0 })?.repeat(count, |cursor| {
             let id = cursor.u16()?;
             let name_len = if is_old || id >= 256 { cursor.size(2)? } else { 0 };
+            if is_old && !name_len.is_multiple_of(8) {
+                return Err(cursor.damaged("a name is not aligned"));
+            }
             let count = cursor.skip(2)?.size(2)?;
             let (name, parameters) = (cursor.take(name_len)?, cursor.repeat(count, Cursor::u32)?);
             cursor.skip(if is_old { count % 2 * 4 } else { 0 })?;
@@ -63,9 +66,9 @@ fn codec(id: u16, name: &[u8], parameters: &[u32]) -> Result<Option<Arc<dyn Code
     Ok(Some(match id {
         1 => Arc::new(Deflate::Zlib),
         2 => match parameters[..] {
-            [0 | 1, ..] => return Ok(None),
+            [] | [0, ..] => return Err(damaged(WHAT, "the shuffle has no element size")),
+            [1, ..] => return Ok(None),
             [width, ..] => Arc::new(Shuffle(width as usize)),
-            [] => return Err(damaged(WHAT, "the shuffle has no element size")),
         },
         3 => Arc::new(Fletcher32),
         4..=6 => Arc::new(Borrowed::new(id, parameters.to_vec())),

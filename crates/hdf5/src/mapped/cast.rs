@@ -14,7 +14,7 @@ pub struct Cast {
 
 #[derive(Clone, Copy, Debug)]
 enum Rule {
-    /// Integers are clamped to their range, and lose any fraction.
+    /// Integers are clamped to their range, and lose any fraction. A complex number is cast as its two parts.
     Number(Number, Number),
     /// Text is cut or padded.
     Text,
@@ -29,10 +29,17 @@ struct After(Conversion, Cast);
 impl Cast {
     /// `None` if the elements can stay as they are.
     pub fn between(from: &DataType, to: &DataType) -> Result<Option<Self>> {
+        use Number::{C64, C128, F32, F64};
         let rule = match (from, to) {
             _ if from == to => return Ok(None),
-            (DataType::Number(from), DataType::Number(to)) if from.kind() != 'c' && to.kind() != 'c' => {
-                Rule::Number(*from, *to)
+            (DataType::Number(C64), DataType::Number(C128)) => Rule::Number(F32, F64),
+            (DataType::Number(C128), DataType::Number(C64)) => Rule::Number(F64, F32),
+            (_, DataType::Number(to))
+                if let Some(from) = from.number()
+                    && from.kind() != 'c'
+                    && to.kind() != 'c' =>
+            {
+                Rule::Number(from, *to)
             }
             (DataType::Text(_), DataType::Text(_)) => Rule::Text,
             _ => return Err(Error::unsupported(format_args!("a virtual dataset of {to} with a source of {from}"))),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hyperslab_core::model::{Indices, Selection};
 
-use super::slab::Positions;
+use super::slab::{Positions, Product};
 
 /// Every combination of one position in the result from each axis. None is empty.
 pub type Part = Vec<Indices>;
@@ -29,6 +29,18 @@ pub fn bounds(selection: &Selection, product: &[Positions]) -> Option<Vec<Range<
 impl<'a> Cover<'a> {
     pub fn new(selection: &'a Selection) -> Self {
         Self { selection, left: vec![Selection::all(&selection.shape()).axes] }
+    }
+
+    /// Whether anything is left of these products.
+    pub fn is_left_in(&self, products: &[Product]) -> bool {
+        products.iter().any(|product| {
+            let Some(bounds) = bounds(self.selection, product) else { return false };
+            let meets = |part: &Part, k: usize| {
+                let near = part[k].slice(part[k].within(bounds[k].clone()));
+                near.iter().any(|n| product[k].contains(self.selection.axes[k].get(n)))
+            };
+            self.left.iter().any(|part| (0..part.len()).all(|k| meets(part, k)))
+        })
     }
 
     /// Takes all that is left of a product.

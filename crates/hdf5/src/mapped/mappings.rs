@@ -14,6 +14,8 @@ const SHARES_DATASET: u8 = 2;
 const IS_SAME_FILE: u8 = 4;
 /// How many numbered sources are looked for side by side on a server.
 const PROBES: u64 = 32;
+/// Numbered sources have ended when this many in a row are missing. Fewer are a gap.
+const ENDING: u64 = 8;
 
 /// The elements of `source`, in C order, are those of `target`.
 #[derive(Clone)]
@@ -29,7 +31,7 @@ pub fn parse(mut cursor: Cursor<'_>) -> Result<Vec<Mapping>> {
     limits::check("mappings", count, limits::MAPPINGS)?;
     let mut all: Vec<Mapping> = Vec::new();
     for _ in 0..count {
-        let flags = if version > 0 { cursor.u8()? } else { 0 };
+        let flags = if version > 0 { cursor.flags(SHARES_FILE | SHARES_DATASET | IS_SAME_FILE)? } else { 0 };
         let mut name = |shared: u8, of: fn(&Mapping) -> &String| {
             if flags & shared == 0 {
                 let name = cursor.text(1)?;
@@ -58,6 +60,13 @@ pub fn parse(mut cursor: Cursor<'_>) -> Result<Vec<Mapping>> {
 /// Mappings that all have an end. As in libhdf5, an unlimited axis reaches to the last element that has a source.
 pub async fn settle(stored: &[Mapping], dataspace: &mut Dataspace, sources: &Sources) -> Result<Vec<Mapping>> {
     let settled = try_join_all(stored.iter().map(|mapping| mapping.settle(sources))).await?;
+    let unlimited = || stored.iter().zip(&settled).filter(|(mapping, _)| mapping.target.unlimited().is_some());
+    // With no source to give it a length, the dataset would pass for an empty one.
+    if let Some((first, _)) = unlimited().next()
+        && unlimited().all(|(_, found)| found.is_empty())
+    {
+        sources.tolerate_missing(&first.numbered(0))?;
+    }
     let settled: Vec<Mapping> = settled.into_iter().flatten().collect();
     let Some(shape) = &mut dataspace.shape else { return Ok(settled) };
     let mut ends = vec![0; shape.len()];
@@ -92,19 +101,30 @@ impl Mapping {
             return Err(damaged(WHAT, "a mapping without end has a single source with one"));
         }
         // Each block has a source of its own, and the first that is missing ends them.
-        let (mut found, step) = (Vec::new(), if sources.are_remote() { PROBES } else { 1 });
+        let (mut found, mut tried, step) = (Vec::new(), 0, if sources.are_remote() { PROBES } else { 1 });
+        let ending = if sources.owner.file.allows_incomplete() { 1 } else { ENDING };
         loop {
-            limits::check("mappings", found.len() as u64, limits::MAPPINGS)?;
+            limits::check("mappings", tried, limits::MAPPINGS)?;
             let block = |n| Self { target: part(target, k, n, target[k].block_len()), ..self.numbered(n) };
-            let next: Vec<Self> = (found.len() as u64..).take(step as usize).map(block).collect();
+            let next: Vec<Self> = (tried..tried + step).map(block).collect();
             let datasets = futures::future::join_all(next.iter().map(|mapping| sources.find(mapping))).await;
             for (mapping, dataset) in next.into_iter().zip(datasets) {
-                if dataset?.is_none() {
-                    return Ok(found);
+                let missing = tried - found.len() as u64;
+                tried += 1;
+                match dataset? {
+                    Some(_) if missing == 0 => found.push(mapping),
+                    Some(_) => return sources.tolerate_missing(&self.numbered(found.len() as u64)).map(|()| found),
+                    None if missing + 1 == ending => return Ok(found),
+                    None => {}
                 }
-                found.push(mapping);
             }
         }
+    }
+
+    /// If it has no end, all that it maps in a dataset of this shape, whether or not its sources reach so far.
+    pub fn promise(&self, shape: &[u64]) -> Option<Self> {
+        let (target, k) = self.target.unlimited()?;
+        Some(Self { target: part(target, k, 0, target[k].count_below(*shape.get(k)?)), ..self.clone() })
     }
 
     /// With `%b` in its names as the number of a block, and `%%` as `%`.

@@ -13,8 +13,9 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, join_all, try_join_all};
 use hyperslab_core::context::lock;
 use hyperslab_core::model::{ArrayNode, Piece, Selection};
-use hyperslab_core::{Error, Result, ResultExt};
+use hyperslab_core::{Error, ErrorKind, Result, ResultExt};
 
+use crate::cursor::damaged;
 use crate::dataset::Dataset;
 use crate::element::{Dialect, Element};
 use crate::entity::Entity;
@@ -25,12 +26,14 @@ use crate::structure::global_heap::Collection;
 use cast::Cast;
 use cover::{Cover, Part};
 use mappings::Mapping;
-use pairing::{Pairing, too_small};
+use pairing::{Pairing, Request, TOO_SMALL};
 use slab::{Product, Slab, WHAT};
 
 pub struct Mapped {
     sources: Sources,
     entries: Vec<Entry>,
+    /// The mappings without end, each as far as the longest reaches. Their sources are never opened.
+    promised: Vec<Entry>,
 }
 
 struct Entry {
@@ -65,6 +68,10 @@ impl Sources {
         self.owner.file.object.link().is_some()
     }
 
+    fn tolerate_missing(&self, Mapping { file, dataset, .. }: &Mapping) -> Result<()> {
+        self.owner.file.tolerate(ErrorKind::NotFound, format_args!("its source {file}:{dataset} does not exist"))
+    }
+
     async fn find(&self, mapping: &Mapping) -> Result<Option<Entity>> {
         let root = match &*mapping.file {
             "." => self.owner.file_root().clone(),
@@ -73,7 +80,12 @@ impl Sources {
                 None => return Ok(None),
             },
         };
-        Ok(root.at_path(&mapping.dataset).await.at(&root.file.object)?.filter(Entity::is_dataset))
+        match root.at_path(&mapping.dataset).await.at(&root.file.object)? {
+            Some(entity) if !entity.is_dataset() => {
+                Err(damaged(WHAT, format_args!("its source {}:{} is no dataset", mapping.file, mapping.dataset)))
+            }
+            found => Ok(found),
+        }
     }
 
     fn open<'a>(&'a self, mapping: &'a Mapping) -> BoxFuture<'a, Result<Option<Arc<Dataset>>>> {
@@ -127,7 +139,9 @@ impl Mapped {
         let entry = |mapping: Mapping| {
             Ok(Entry { targets: mapping.target.products(dataspace.lens())?, mapping, dataset: OnceLock::new() })
         };
-        Ok(Self { sources, entries: settled.into_iter().map(entry).collect::<Result<_>>()? })
+        let promised = stored.iter().filter_map(|mapping| mapping.promise(dataspace.lens())).map(entry);
+        let entries = settled.into_iter().map(entry).collect::<Result<_>>()?;
+        Ok(Self { sources, entries, promised: promised.collect::<Result<_>>()? })
     }
 
     /// What the numbers after elements with slots stand for.
@@ -140,7 +154,7 @@ impl Mapped {
         [stored, &self.sources.origin_of(&self.sources.owner).to_ne_bytes()].concat().into()
     }
 
-    /// As in libhdf5, a later mapping wins over an earlier one, and where no source exists `fill` stands.
+    /// As in libhdf5, a later mapping wins over an earlier one, and where nothing is mapped `fill` stands.
     pub async fn pieces(
         &self,
         selection: &Selection,
@@ -151,9 +165,15 @@ impl Mapped {
         let near: Vec<&Entry> = self.entries.iter().rev().filter(is_near).collect();
         let datasets = try_join_all(near.iter().map(|entry| self.source_of(entry))).await?;
         let (mut cover, mut reads) = (Cover::new(selection), Vec::new());
+        let file = &self.sources.owner.file;
         for (entry, dataset) in near.into_iter().zip(datasets) {
-            self.sources.owner.file.object.context().check_interrupt()?;
-            let Some(dataset) = dataset else { continue };
+            file.object.context().check_interrupt()?;
+            let Some(dataset) = dataset else {
+                if cover.is_left_in(&entry.targets) {
+                    self.sources.tolerate_missing(&entry.mapping)?;
+                }
+                continue;
+            };
             let parts: Vec<Vec<Part>> = entry.targets.iter().map(|product| cover.take(product)).collect();
             if parts.iter().any(|parts| !parts.is_empty()) {
                 reads.push(async move {
@@ -161,6 +181,11 @@ impl Mapped {
                     pieces.at(format_args!("source {}:{}", entry.mapping.file, entry.mapping.dataset))
                 });
             }
+        }
+        if let Some(Entry { mapping, .. }) = self.promised.iter().find(|entry| cover.is_left_in(&entry.targets)) {
+            let (name, dataset) = (&mapping.file, &mapping.dataset);
+            let cause = format!("its source {name}:{dataset} does not exist, or ends before the others");
+            file.tolerate(ErrorKind::NotFound, cause)?;
         }
         let mut pieces: Vec<Piece> = try_join_all(reads).await?.into_iter().flatten().collect();
         if !cover.left.is_empty() {
@@ -199,19 +224,26 @@ impl Mapped {
     ) -> Result<Vec<Piece>> {
         let cast = self.cast(dataset, element)?;
         let sources = entry.mapping.source.products(dataset.shape())?;
-        let pairing = Pairing::new(&entry.targets, &sources, matches!(entry.mapping.source, Slab::All))?;
+        let pairing = Pairing::new(&entry.targets, sources, matches!(entry.mapping.source, Slab::All))?;
         let mut requests = Vec::new();
         for (number, parts) in parts.iter().enumerate() {
             for part in parts {
                 requests.extend(pairing.requests(number, selection, part)?);
             }
         }
+        if dataset.info().shape.is_none() {
+            return Err(damaged(WHAT, TOO_SMALL));
+        }
+        let padding = || {
+            self.sources.owner.file.tolerate(ErrorKind::Corrupt, TOO_SMALL)?;
+            dataset.content()?.delivered_fill(true)
+        };
         let fits =
             |selection: &Selection| selection.axes.iter().zip(dataset.shape()).all(|(axis, len)| axis.last() < *len);
-        if dataset.info().shape.is_none() || !requests.iter().all(|request| fits(&request.selection)) {
-            return Err(too_small());
-        }
-        let found = try_join_all(requests.iter().map(|request| dataset.pieces(&request.selection))).await?;
+        let found = try_join_all(requests.iter().map(|Request { selection, .. }| {
+            if fits(selection) { dataset.pieces(selection) } else { dataset.padded_pieces(selection, &padding).boxed() }
+        }))
+        .await?;
         let placed = requests
             .iter()
             .zip(found)

@@ -9,6 +9,8 @@ use super::slab::{Positions, Product, WHAT, count};
 use crate::cursor::damaged;
 use crate::limits;
 
+pub const TOO_SMALL: &str = "this source is smaller than its mapping";
+
 /// Some elements of a source, and where they go.
 pub struct Request {
     pub selection: Selection,
@@ -19,7 +21,7 @@ pub struct Request {
 
 pub struct Pairing<'a> {
     targets: &'a [Product],
-    sources: &'a [Product],
+    sources: Vec<Product>,
     /// The last axes, where both sides have the same lengths.
     shared: Vec<(usize, usize)>,
     /// The number of each product's first row. A row is all of the shared axes.
@@ -32,16 +34,12 @@ fn long_axes(product: &[Positions]) -> impl DoubleEndedIterator<Item = usize> {
     (0..product.len()).filter(|k| product[*k].len() != 1)
 }
 
-pub fn too_small() -> Error {
-    damaged(WHAT, "this source is smaller than its mapping")
-}
-
 impl<'a> Pairing<'a> {
     /// A mapping of a whole source still holds, for the rows that both sides have, when the source has grown or been
-    /// cut along its first axis.
-    pub fn new(targets: &'a [Product], sources: &'a [Product], is_whole_source: bool) -> Result<Self> {
+    /// cut along its first axis. Requests for the rows that were cut reach past its end.
+    pub fn new(targets: &'a [Product], mut sources: Vec<Product>, is_whole_source: bool) -> Result<Self> {
         let (mut shared, mut row_len, mut may_differ) = (Vec::new(), 1_u64, false);
-        if let ([target], [source]) = (targets, sources) {
+        if let ([target], [source]) = (targets, &sources[..]) {
             let pairs = long_axes(target).rev().zip(long_axes(source).rev());
             shared.extend(pairs.take_while(|(t, s)| target[*t].len() == source[*s].len()));
             row_len = shared.iter().fold(1, |len, (t, _)| target[*t].len().saturating_mul(len));
@@ -53,7 +51,14 @@ impl<'a> Pairing<'a> {
                 Ok::<_, Error>(starts)
             })
         };
-        let (target_starts, source_starts) = (starts(targets)?, starts(sources)?);
+        let target_starts = starts(targets)?;
+        if may_differ
+            && shared.iter().all(|pair| pair.1 != 0)
+            && let Some(rows) = sources[0].first_mut()
+        {
+            *rows = Positions::range(0..rows.len().max(target_starts[1]));
+        }
+        let source_starts = starts(&sources)?;
         if !may_differ && target_starts.last() != source_starts.last() || target_starts.last() == Some(&u64::MAX) {
             return Err(damaged(WHAT, "a source does not have as many elements as are mapped to it"));
         }
@@ -81,7 +86,7 @@ impl<'a> Pairing<'a> {
                 limits::check("chunks in one selection", requests.len() as u64, limits::CHUNKS)?;
                 let rows = steps.slice(done..steps.len()).rebased(first_row.wrapping_neg(), 1);
                 if Some(&rows.first()) >= self.source_starts.last() {
-                    return Err(too_small());
+                    return Err(damaged(WHAT, TOO_SMALL));
                 }
                 let (selection, source_inner) = self.locate(&rows, &places);
                 let taken = source_inner.map_or(1, |k| selection.axes[k].len());

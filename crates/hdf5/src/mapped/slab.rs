@@ -167,8 +167,8 @@ impl Slab {
             (0, 1) => return cursor.skip(8).map(|_| Self::Products(Vec::new())),
             (3, 1) => return cursor.skip(8).map(|_| Self::All),
             (2, 1) => cursor.skip(8).map(|_| (false, 4))?,
-            (2, 2) => (cursor.u8()? & 1 != 0, cursor.skip(4).map(|_| 8)?),
-            (2, 3) => (cursor.u8()? & 1 != 0, cursor.size(1)?),
+            (2, 2) => (cursor.flags(1)? != 0, cursor.skip(4).map(|_| 8)?),
+            (2, 3) => (cursor.flags(1)? != 0, cursor.size(1)?),
             _ => {
                 return Err(Error::unsupported(format_args!(
                     "a mapping's selection of type {kind}, version {version}"

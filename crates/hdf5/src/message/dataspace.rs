@@ -6,6 +6,10 @@ use hyperslab_core::model::MAX_RANK;
 use crate::cursor::{Cursor, Widths};
 use crate::limits;
 
+const SCALAR: u8 = 0;
+const SIMPLE: u8 = 1;
+const NULL: u8 = 2;
+
 #[derive(Clone, Debug)]
 pub struct Dataspace {
     /// `None` for the null dataspace.
@@ -19,8 +23,10 @@ impl Dataspace {
         let mut cursor = Cursor::new(bytes, widths, "dataspace");
         let (version, rank, flags) = (cursor.version(1..=2)?, cursor.size(1)?, cursor.u8()?);
         limits::check("dimensions", rank as u64, MAX_RANK as u64)?;
-        if cursor.take(if version == 1 { 5 } else { 1 })? == [2] {
-            return Ok(Self { shape: None, max_shape: Vec::new() });
+        match (cursor.take(if version == 1 { 5 } else { 1 })?, rank) {
+            ([NULL], 0) => return Ok(Self { shape: None, max_shape: Vec::new() }),
+            ([SCALAR], 0) | ([SIMPLE] | [_, _, ..], _) => {}
+            _ => return Err(cursor.damaged("its class does not fit its rank")),
         }
         let shape = cursor.repeat(rank, Cursor::length)?;
         let max_shape = match flags & 1 {

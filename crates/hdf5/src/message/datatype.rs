@@ -98,6 +98,9 @@ fn parse(cursor: &mut Cursor<'_>, depth: u64) -> Result<Datatype> {
     let (name_alignment, count) = (if version < 3 { 8 } else { 1 }, flags as usize & 0xffff);
     let class = match first & 15 {
         0 => Class::Integer(Integer { order, is_signed: flags & 8 != 0, bits: parse_bits(cursor, 2)? }),
+        1 if flags >> 4 & 3 == 3 || version >= 3 && flags & 0x41 == 0x40 => {
+            return Err(cursor.damaged("its byte order or its normalization is of no known kind"));
+        }
         1 => Class::Float(Float {
             order,
             is_vax: version >= 3 && flags & 0x40 != 0,
@@ -108,6 +111,7 @@ fn parse(cursor: &mut Cursor<'_>, depth: u64) -> Result<Datatype> {
             is_implied: flags >> 4 & 3 == 2,
         }),
         2 => cursor.skip(2).map(|_| Class::Time)?,
+        3 if flags >> 4 & 15 > 1 => return Err(cursor.damaged("its character set is of no known kind")),
         3 => Class::Text(match flags & 15 {
             0 => Padding::Terminated,
             1 => Padding::Nuls,
@@ -115,12 +119,14 @@ fn parse(cursor: &mut Cursor<'_>, depth: u64) -> Result<Datatype> {
             other => return Err(Error::unsupported(format_args!("string padding of type {other}"))),
         }),
         4 => Class::BitField(Integer { order, is_signed: false, bits: parse_bits(cursor, 2)? }),
+        5 if !count.is_multiple_of(8) => return Err(cursor.damaged("its tag is not aligned")),
         5 => Class::Opaque { tag: name_text(before_nul(cursor.take(count & 0xff)?)) },
         6 => Class::Compound(cursor.repeat(count, |cursor| parse_member(cursor, version, size, depth))?),
         7 => Class::Reference(match flags & 15 {
             0 => Reference::Object,
             1 => Reference::Region,
-            _ => Reference::Tagged,
+            2..=4 => Reference::Tagged,
+            other => return Err(Error::unsupported(format_args!("references of type {other}"))),
         }),
         8 => {
             let base = Box::new(parse(cursor, depth + 1)?);
@@ -128,9 +134,10 @@ fn parse(cursor: &mut Cursor<'_>, depth: u64) -> Result<Datatype> {
             let values = cursor.repeat(count, |cursor| cursor.take(base.size).map(<[u8]>::to_vec))?;
             Class::Enum { base, members: names.into_iter().zip(values).collect() }
         }
-        9 => match parse(cursor, depth + 1)? {
-            _ if flags & 15 == 1 => Class::VarText,
-            base => Class::VarSequence(Box::new(base)),
+        9 => match (flags & 15, parse(cursor, depth + 1)?) {
+            (0, base) => Class::VarSequence(Box::new(base)),
+            (1, _) => Class::VarText,
+            (other, _) => return Err(Error::unsupported(format_args!("variable-length data of type {other}"))),
         },
         10 => {
             let rank = cursor.size(1)?;
@@ -138,7 +145,7 @@ fn parse(cursor: &mut Cursor<'_>, depth: u64) -> Result<Datatype> {
             let base = parse(cursor.skip(if version < 3 { 4 * rank } else { 0 })?, depth + 1)?;
             Class::Array { base: Box::new(base), shape }
         }
-        11 if flags & 7 == 1 => Class::Complex(Box::new(parse(cursor, depth + 1)?)),
+        11 if flags == 1 => Class::Complex(Box::new(parse(cursor, depth + 1)?)),
         11 => return Err(Error::unsupported("complex numbers in polar form or with unlike parts")),
         class => return Err(Error::unsupported(format_args!("datatype class {class}"))),
     };
@@ -157,6 +164,9 @@ fn parse_member(cursor: &mut Cursor<'_>, version: u8, compound_size: usize, dept
     if version == 1 {
         let rank = cursor.size(1)?;
         shape = cursor.skip(11)?.repeat(4, |cursor| cursor.uint(4))?;
+        if rank > shape.len() {
+            return Err(cursor.damaged("a member has too many axes"));
+        }
         shape.truncate(rank);
     }
     let mut datatype = parse(cursor, depth + 1)?;
@@ -171,14 +181,16 @@ fn array_size(base: &Datatype, shape: &[u64]) -> usize {
     shape.iter().fold(base.size, |size, len| size.saturating_mul(*len as usize))
 }
 
-/// Everything that conversion relies on: each part lies within the element.
+/// Everything that conversion relies on: each part lies within the element, and apart from the others.
 fn checked(cursor: &Cursor<'_>, datatype: Datatype) -> Result<Datatype> {
     let (size, address_width) = (datatype.size, cursor.widths.address);
     let fits = |bits: Bits| bits.len > 0 && u64::from(bits.start + bits.len) <= 8 * size as u64;
     let is_sound = match &datatype.class {
         Class::Integer(integer) | Class::BitField(integer) => fits(integer.bits),
         Class::Float(float) => {
-            [float.exponent, float.mantissa, Bits { start: float.sign, len: 1 }].into_iter().all(fits)
+            let mut fields = [float.exponent, float.mantissa, Bits { start: float.sign, len: 1 }];
+            fields.sort_unstable_by_key(|field| field.start);
+            fields.into_iter().all(fits) && fields.is_sorted_by(|a, b| a.start + a.len <= b.start)
         }
         Class::Compound(members) => {
             let mut spans: Vec<_> =
@@ -187,9 +199,9 @@ fn checked(cursor: &Cursor<'_>, datatype: Datatype) -> Result<Datatype> {
             spans.push((size, size));
             let mut names: Vec<_> = members.iter().map(|member| &member.name).collect();
             names.sort_unstable();
-            spans.is_sorted_by(|a, b| a.1 <= b.0) && names.is_sorted_by(|a, b| a < b)
+            !members.is_empty() && spans.is_sorted_by(|a, b| a.1 <= b.0) && names.is_sorted_by(|a, b| a < b)
         }
-        Class::Enum { base, .. } => base.size == size,
+        Class::Enum { base, members } => base.size == size && members.iter().all(|(name, _)| !name.is_empty()),
         Class::VarText | Class::VarSequence(_) => size >= 8 + address_width,
         Class::Array { base, shape } => shape.len() <= MAX_RANK && array_size(base, shape) == size,
         Class::Complex(base) => base.size * 2 == size,

@@ -22,7 +22,7 @@ impl Fill {
         let (time, is_defined) = if cursor.version(1..=3)? < 3 {
             (cursor.skip(1)?.u8()?, cursor.u8()? != 0)
         } else {
-            cursor.u8().map(|flags| (flags >> 2 & 3, flags & 0x20 != 0))?
+            cursor.flags(0x3f).map(|flags| (flags >> 2 & 3, flags & 0x20 != 0))?
         };
         let value = if is_defined { Self::parse_old(&bytes.slice(cursor.position()..))?.value } else { None };
         Ok(Self { value, is_never_written: time == NEVER })

@@ -63,7 +63,7 @@ impl Layout {
                 Chunking::parse_old(&mut cursor, rank).map(Self::Chunked)
             }
             2 => Chunking::parse(&mut cursor).map(Self::Chunked),
-            3 => Ok(Self::Virtual { collection: cursor.optional_address()?, number: cursor.u32()? }),
+            3 if version > 3 => Ok(Self::Virtual { collection: cursor.optional_address()?, number: cursor.u32()? }),
             class => Err(Error::unsupported(format_args!("data layout class {class}"))),
         }
     }
@@ -77,7 +77,7 @@ impl Chunking {
     }
 
     fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
-        let (flags, rank, width) = (cursor.u8()?, cursor.size(1)?, cursor.size(1)?);
+        let (flags, rank, width) = (cursor.flags(0x03)?, cursor.size(1)?, cursor.size(1)?);
         let (shape, element_len) = parse_shape(cursor, rank, width)?;
         // Each index repeats its parameters in its own header.
         let (index, parameters_len) = match cursor.u8()? {
@@ -98,7 +98,7 @@ impl Chunking {
 fn parse_shape(cursor: &mut Cursor<'_>, rank: usize, width: usize) -> Result<(Vec<u64>, u64)> {
     let mut shape = cursor.repeat(rank, |cursor| cursor.uint(width))?;
     match shape.pop() {
-        Some(element_len) if !shape.contains(&0) => Ok((shape, element_len)),
+        Some(element_len) if !shape.is_empty() && !shape.contains(&0) => Ok((shape, element_len)),
         _ => Err(cursor.damaged("its chunks are empty")),
     }
 }

@@ -47,14 +47,17 @@ impl Link {
     pub fn parse(bytes: &[u8], widths: Widths) -> Result<Self> {
         let mut cursor = Cursor::new(bytes, widths, "link");
         cursor.version(1..=1)?;
-        let flags = cursor.u8()?;
+        let flags = cursor.flags(0x1f)?;
         let width_if = |flag: u8, width: usize| if flags & flag != 0 { width } else { 0 };
         let (class, creation_order) = (cursor.uint(width_if(0x08, 1))? as u8, cursor.uint(width_if(0x04, 8))?);
         let name = name_text(cursor.skip(width_if(0x10, 1))?.counted(1 << (flags & 3))?);
         let target = match class {
             0 => Target::Hard(cursor.address()?),
             1 => Target::Soft(name_text(cursor.counted(2)?)),
-            64 => Target::External { file: name_text(cursor.skip(3)?.text(1)?), path: name_text(cursor.text(1)?) },
+            // Its length is followed by a version and flags, of which there are none yet.
+            64 if cursor.skip(2)?.u8()? == 0 => {
+                Target::External { file: name_text(cursor.text(1)?), path: name_text(cursor.text(1)?) }
+            }
             _ => Target::UserDefined(class),
         };
         Ok(Self { name, creation_order, target, table: None })
@@ -73,7 +76,7 @@ impl Dense {
     pub fn parse(bytes: &[u8], widths: Widths, order_width: usize) -> Result<Self> {
         let mut cursor = Cursor::new(bytes, widths, "link or attribute info");
         cursor.version(0..=0)?;
-        let tracks_order = cursor.u8()? & 1 != 0;
+        let tracks_order = cursor.flags(0x03)? & 1 != 0;
         let heap = cursor.skip(if tracks_order { order_width } else { 0 })?.optional_address()?;
         Ok(Self { tracks_order, storage: heap.map(|heap| cursor.address().map(|index| (heap, index))).transpose()? })
     }

@@ -36,22 +36,7 @@ impl ArrayNode for Resized {
     }
 
     fn pieces<'a>(&'a self, selection: &'a Selection) -> BoxFuture<'a, Result<Vec<Piece>>> {
-        async move {
-            let (mut stored, mut to, mut pieces) = (selection.clone(), Selection::all(&selection.shape()), Vec::new());
-            for (k, len) in self.dataset.shape().iter().enumerate() {
-                let (count, all) = (selection.axes[k].count_below(*len), to.axes[k].clone());
-                to.axes[k] = all.slice(count..all.len());
-                if !to.is_empty() {
-                    pieces.push(Piece::filled(self.padding()?, to.axes.clone()));
-                }
-                (to.axes[k], stored.axes[k]) = (all.slice(0..count), selection.axes[k].slice(0..count));
-            }
-            if !stored.is_empty() {
-                pieces.extend(self.dataset.pieces(&stored).await?);
-            }
-            Ok(pieces)
-        }
-        .boxed()
+        self.dataset.padded_pieces(selection, || self.padding()).boxed()
     }
 
     fn open_references(&self) -> BoxFuture<'_, ()> {

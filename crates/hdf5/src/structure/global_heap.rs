@@ -83,4 +83,12 @@ impl Collection {
         let object = usual.or_else(search).ok_or_else(|| damaged(WHAT, format_args!("it has no object {number}")))?;
         Ok(&self.bytes[object.1.clone()])
     }
+
+    /// No checksum covers variable-length data, but a wrong count or number mostly shows in the length.
+    pub fn sized_object(&self, number: u32, len: u64) -> Result<&[u8]> {
+        match self.object(number)? {
+            object if object.len() as u64 == len => Ok(object),
+            object => Err(damaged("value", format_args!("it needs {len} bytes, but {} are stored", object.len()))),
+        }
+    }
 }

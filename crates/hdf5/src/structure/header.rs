@@ -34,6 +34,7 @@ pub mod kind {
     pub const SHARED_TABLE: u16 = 0x0f;
     pub const CONTINUATION: u16 = 0x10;
     pub const SYMBOL_TABLE: u16 = 0x11;
+    pub const DRIVER_INFO: u16 = 0x14;
     pub const ATTRIBUTE_INFO: u16 = 0x15;
     pub const FILE_SPACE: u16 = 0x17;
     pub const CACHE_IMAGE: u16 = 0x18;
@@ -101,7 +102,7 @@ impl Header {
             len
         } else {
             cursor.skip(4)?.version(2..=2)?;
-            let flags = cursor.u8()?;
+            let flags = cursor.flags(0x3f)?;
             header.tracks_order = flags & 0x04 != 0;
             let (times, thresholds) = (if flags & 0x20 != 0 { 16 } else { 0 }, if flags & 0x10 != 0 { 4 } else { 0 });
             cursor.skip(times + thresholds)?.uint(1 << (flags & 3))?.saturating_add(4)
@@ -149,6 +150,9 @@ impl Header {
         while cursor.rest().len() >= kind_width + 3 + reserved + order_width {
             let (kind, len, flags) = (cursor.uint(kind_width)? as u16, cursor.size(2)?, cursor.u8()?);
             let creation_order = cursor.skip(reserved)?.uint(order_width)? as u16;
+            if self.is_old && !(len.is_multiple_of(8) && block.len().is_multiple_of(8)) {
+                return Err(cursor.damaged("its messages are not aligned"));
+            }
             let body = cursor.take(len)?;
             match kind {
                 kind::NOTHING => {}

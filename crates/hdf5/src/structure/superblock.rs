@@ -9,6 +9,8 @@ use crate::cursor::{Cursor, Widths};
 const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
 /// Enough for any version, with the widest addresses.
 const LONGEST: u64 = 256;
+const WRITING: u8 = 0x01;
+const SWMR: u8 = 0x04;
 
 pub struct Superblock {
     /// The offset from which addresses count.
@@ -16,6 +18,23 @@ pub struct Superblock {
     pub widths: Widths,
     pub root: u64,
     pub extension: Option<u64>,
+    /// The driver information block, which newer versions have in their extension.
+    pub driver: Option<u64>,
+    pub writer: Writer,
+    /// Whether the file ends before the end that it states.
+    is_short: bool,
+}
+
+/// How the last writer has left the file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writer {
+    Closed,
+    /// Open for SWMR, which orders its writes so that the file is sound at every moment.
+    Ordered,
+    /// Not closed, but it has not grown since it was flushed.
+    Flushed,
+    /// Not closed, and perhaps in any state.
+    Unflushed,
 }
 
 impl Superblock {
@@ -35,7 +54,7 @@ impl Superblock {
         found.map(|(bytes, offset)| Self::parse(bytes, offset, object.len())).transpose()
     }
 
-    /// The stored base address is passed over, as in libhdf5: it is stale when a user block was added later.
+    /// Addresses count from `base`, as in libhdf5: the stored base address is stale when a user block was added later.
     fn parse(bytes: &[u8], base: u64, file_len: u64) -> Result<Self> {
         let mut cursor = Cursor::new(bytes, Widths::default(), "superblock");
         let version = cursor.signature(SIGNATURE)?.version(0..=3)?;
@@ -45,16 +64,38 @@ impl Superblock {
             return Err(cursor.damaged("addresses and lengths must take 2, 4, 8, 16 or 32 bytes"));
         }
         cursor.widths = widths;
+        let flags = cursor.skip(if version < 2 { 5 } else { 0 })?.u8()?;
+        let stored_base = cursor.skip([3, 7, 0, 0][usize::from(version)])?.optional_address()?.unwrap_or(0);
+        let (extension, end) = (cursor.optional_address()?.filter(|_| version >= 2), cursor.optional_address()?);
+        let end = end.map_or(u64::MAX, |end| end.saturating_sub(stored_base).saturating_add(base));
+        let driver = if version < 2 { cursor.optional_address()? } else { None };
+        let root = cursor.skip(if version < 2 { widths.length } else { 0 })?.address()?;
         if version >= 2 {
-            let extension = cursor.skip(1 + widths.address)?.optional_address()?;
-            let root = cursor.skip(widths.address)?.address()?;
             cursor.checksum()?;
-            return Ok(Self { base, widths, root, extension });
         }
-        let end = cursor.skip(if version == 0 { 9 } else { 13 } + 2 * widths.address)?.optional_address()?;
-        if cursor.optional_address()?.is_some() && end.is_none_or(|end| end > file_len) {
+        let writer = Writer::of(version, flags, file_len > end);
+        Ok(Self { base, widths, root, extension, driver, writer, is_short: file_len < end })
+    }
+
+    /// Fails if the file goes on in other files, given the bytes from the name of its driver on.
+    pub fn check_whole(&self, driver: &[u8]) -> Result<()> {
+        if self.is_short || driver.starts_with(b"NCSAmult") {
             return Err(Error::unsupported("one part of a file that the family or multi driver has split"));
         }
-        Ok(Self { base, widths, root: cursor.skip(widths.length)?.address()?, extension: None })
+        Ok(())
+    }
+}
+
+impl Writer {
+    /// libhdf5 sets the flags in every version, but obeys them only in version 3: older files that were flushed and
+    /// never closed are in wide use. HDF5 1.6 left the two lowest bits set in all its files.
+    fn of(version: u8, flags: u8, has_grown: bool) -> Self {
+        match version {
+            3 if flags & SWMR != 0 => Self::Ordered,
+            3 if flags & WRITING != 0 => Self::Unflushed,
+            _ if flags != WRITING => Self::Closed,
+            _ if has_grown => Self::Unflushed,
+            _ => Self::Flushed,
+        }
     }
 }
