@@ -374,6 +374,8 @@ def test_a_source_that_is_the_destination_by_another_address_is_not_overwritten(
 def test_a_run_that_wakes_after_another_took_its_place_changes_nothing(source, real_s3, is_replacing):
     """The first run is held up within its uploads, or its copies, until the second has finished."""
     prefix = with_old_store(real_s3) if is_replacing else Prefix(real_s3)
+    # A new server sits on its first write for seconds. If that were the claim, it would land after its deletion below.
+    prefix.files.pipe(f"{prefix.url}.warm-up", b"x")
     options, is_held, is_over = {"chunks": (10, -1, -1), "overwrite": True}, threading.Event(), threading.Event()
 
     def hold_up(request):
