@@ -7,10 +7,19 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ENOUGH_SECONDS = 1.0
+
+
+def thread_for_each_core() -> ThreadPoolExecutor:
+    """Left to the system, new threads may share a core for milliseconds, which would make a limit look closer."""
+    if not hasattr(os, "sched_getaffinity"):
+        return ThreadPoolExecutor(CORES)
+    free = list(os.sched_getaffinity(0))
+    return ThreadPoolExecutor(CORES, initializer=lambda: os.sched_setaffinity(0, [free.pop()]))
 
 
 def on_cores(work: Callable[[Any], object], items: Sequence[Any], cores: int = CORES) -> float:

@@ -26,7 +26,7 @@ from environments import Environments, note
 from report import machine, table
 from rows import Input, Row, Work, all_rows
 
-ENOUGH_SECONDS = 0.5  # short rows take more turns, until they have run this long
+ENOUGH_SECONDS = 1.2  # short rows take more turns, until they have run this long
 MOST_TURNS = 25
 FAR_BEHIND = 3  # a peer that is this many times slower than the best one gets one turn
 GOAL, NEAR_FLOOR = 2, 1.15

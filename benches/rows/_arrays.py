@@ -6,12 +6,11 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from limits import CORES, on_cores
+from limits import CORES, on_cores, thread_for_each_core
 
 from rows import Floor, Input
 
@@ -88,7 +87,7 @@ def read_file(path: Path, cores: int = CORES) -> np.ndarray:
     """Has the system copy a file into new memory."""
     memory = np.empty(path.stat().st_size, "u1")
     share = -(-len(memory) // cores)
-    with path.open("rb") as file, ThreadPoolExecutor(cores) as pool:
+    with path.open("rb") as file, thread_for_each_core() as pool:
         list(pool.map(lambda at: os.preadv(file.fileno(), [memory[at : at + share]], at), range(0, len(memory), share)))
     return memory
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from limits import CORES
+from limits import CORES, thread_for_each_core
 
 from rows import Floor, Input
 from rows._arrays import FILE, median_seconds, read_file
@@ -86,7 +85,7 @@ def decode_seconds(decode: Callable[[np.ndarray, np.ndarray], object], folder: P
                 os.preadv(file.fileno(), [stored[: chunks[n].size]], chunks[n].byte_offset)
                 decode(stored[: chunks[n].size], result[n])
 
-        with ThreadPoolExecutor(CORES) as pool:
+        with thread_for_each_core() as pool:
             list(pool.map(share, np.array_split(range(len(chunks)), CORES)))
         return result
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from limits import CORES
+from limits import CORES, thread_for_each_core
 
 from rows import Floor, Row
 from rows._arrays import FILE, median_seconds
@@ -85,7 +84,7 @@ def widening_seconds(folder: Path) -> float:
             os.preadv(file.fileno(), [stored], at)
         return np.full(4 * size // CORES, 1, "u1")
 
-    with (folder / FILE).open("rb") as file, ThreadPoolExecutor(CORES) as pool:
+    with (folder / FILE).open("rb") as file, thread_for_each_core() as pool:
         starts = [size // CORES * n for n in range(CORES)]
         # Pages that a virtual machine must first get from its host would make the limit look many times as high.
         return min(median_seconds(lambda: list(pool.map(share, starts))) for _ in range(4))

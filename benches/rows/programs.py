@@ -63,11 +63,9 @@ def load_picture(path: Path) -> np.ndarray:
 
 @cache
 def example() -> Path:
-    """The Rust program, built for release unless the tree has a build of it already."""
-    built = [ROOT / "target" / profile / "examples" / "total" for profile in ("release", "debug")]
-    if not any(path.exists() for path in built):
-        run("cargo", "build", "-q", "--release", "--manifest-path", ROOT / "crates/hyperslab/Cargo.toml", "--examples")
-    return next(path for path in built if path.exists())
+    """The Rust program, from a release build of the present source."""
+    run("cargo", "build", "-q", "--release", "--manifest-path", ROOT / "crates/hyperslab/Cargo.toml", "--examples")
+    return ROOT / "target/release/examples/total"
 
 
 def total(values: np.ndarray) -> int:

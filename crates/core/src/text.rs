@@ -4,6 +4,9 @@ use std::fmt::Write;
 
 /// A stored name as text. Bytes that are not UTF-8 become `\xe9`, so that different names stay different.
 pub fn name_text(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());

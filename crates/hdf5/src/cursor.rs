@@ -35,22 +35,26 @@ impl<'a> Cursor<'a> {
         &self.bytes[self.position..]
     }
 
+    #[cold]
     pub fn damaged(&self, why: impl Display) -> Error {
         damaged(self.what, why)
     }
 
+    #[inline]
     pub fn take(&mut self, len: usize) -> Result<&'a [u8]> {
         let taken = self.rest().get(..len).ok_or_else(|| self.damaged("it ends too early"))?;
         self.position += len;
         Ok(taken)
     }
 
+    #[inline]
     pub fn skip(&mut self, len: usize) -> Result<&mut Self> {
         self.take(len)?;
         Ok(self)
     }
 
     /// An unsigned number of any width, which must fit in 64 bits.
+    #[inline]
     pub fn uint(&mut self, width: usize) -> Result<u64> {
         let (low, high) = self.take(width)?.split_at(width.min(8));
         if high.iter().any(|byte| *byte != 0) {
@@ -60,6 +64,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Like [`Self::uint`], with `None` for all ones: an undefined address, or an unlimited length.
+    #[inline]
     pub fn optional(&mut self, width: usize) -> Result<Option<u64>> {
         if self.clone().take(width)?.iter().all(|byte| *byte == 0xff) {
             return self.skip(width).map(|_| None);
@@ -68,10 +73,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// A length or a count in memory.
+    #[inline]
     pub fn size(&mut self, width: usize) -> Result<usize> {
         usize::try_from(self.uint(width)?).map_err(|_| self.damaged("a size is too large"))
     }
 
+    #[inline]
     pub fn u8(&mut self) -> Result<u8> {
         Ok(self.take(1)?[0])
     }
@@ -97,6 +104,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Bytes that follow their count, which is `width` bytes wide.
+    #[inline]
     pub fn counted(&mut self, width: usize) -> Result<&'a [u8]> {
         let len = self.size(width)?;
         self.take(len)

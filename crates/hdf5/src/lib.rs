@@ -26,6 +26,7 @@ mod netcdf;
 mod paths;
 mod scout;
 mod structure;
+mod sweep;
 
 use std::sync::Arc;
 

@@ -16,6 +16,7 @@ use crate::structure::fractal_heap::FractalHeap;
 use crate::structure::header::{Header, kind};
 use crate::structure::local_heap::LocalHeap;
 use crate::structure::search::{check_distinct, everything};
+use crate::sweep;
 
 const LEAF: &str = "symbol table node";
 /// A full symbol table node, unless the file was made with other settings.
@@ -107,7 +108,7 @@ fn info(file: &File, header: &Header) -> Result<Option<Dense>> {
 }
 
 /// All the links, or some among which is the one `wanted`.
-pub async fn collect<T: From<Link>>(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<T>> {
+pub async fn collect<T: From<Link> + Send>(file: &File, header: &Header, wanted: Option<&[u8]>) -> Result<Vec<T>> {
     match (info(file, header)?, header.find(kind::SYMBOL_TABLE)) {
         (Some(Dense { storage: Some((heap, index)), .. }), _) => dense(file, heap, index, wanted).await,
         (None, Some(table)) => {
@@ -117,19 +118,22 @@ pub async fn collect<T: From<Link>>(file: &File, header: &Header, wanted: Option
     }
 }
 
-async fn dense<T: From<Link>>(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Result<Vec<T>> {
+async fn dense<T: From<Link> + Send>(file: &File, heap: u64, index: u64, wanted: Option<&[u8]>) -> Result<Vec<T>> {
     let hash = wanted.map(|name| u64::from(lookup3(name)));
     let by_hash = |record: &[u8]| match hash {
         Some(hash) => little_endian(&record[..record.len().min(4)]).cmp(&hash),
         None => everything(record),
     };
     let (heap, records) = indexed(file, heap, index, by_hash).await?;
-    let ids: Vec<&[u8]> = records.iter().map(|record| record.get(4..).unwrap_or_default()).collect();
-    let mut links = Vec::with_capacity(ids.len());
-    for link in heap.objects(file, &ids).await? {
-        links.push(Link::parse(&link, file.widths())?.into());
-    }
+    let mut links = Vec::with_capacity(records.iter().len());
+    let keep = |link: &[u8]| Link::parse(link, file.widths()).map(|link| links.push(link.into()));
+    heap.for_each_object(file, records.iter().map(id_in), keep).await?;
     Ok(links)
+}
+
+/// The heap id that follows the hash of a name.
+fn id_in(record: &[u8]) -> &[u8] {
+    record.get(4..).unwrap_or_default()
 }
 
 /// Records of one length, one after another.
@@ -167,7 +171,7 @@ pub async fn indexed(
     try_join(heap, records).await
 }
 
-pub async fn symbol_table<T: From<Link>>(
+pub async fn symbol_table<T: From<Link> + Send>(
     file: &File,
     Table { tree, heap }: Table,
     wanted: Option<&[u8]>,
@@ -195,18 +199,36 @@ pub async fn symbol_table<T: From<Link>>(
         };
         try_join(LocalHeap::read(file, heap), tree).await?.0
     };
-    let mut links = Vec::new();
-    for leaf in leaves {
-        let mut bytes = leaf_start(file, leaf).await?;
-        let len = 8 + file.cursor(&bytes, LEAF).signature(b"SNOD\x01")?.skip(1)?.size(2)? * entry_len(file);
-        if len > bytes.len() {
-            bytes = file.read(leaf, len as u64).await?;
-        }
-        for entry in bytes[8..len].chunks(entry_len(file)) {
+    let parse = |leaf: &[u8]| -> Result<Vec<T>> {
+        let entries = file.cursor(leaf, LEAF).take(leaf_len(file, leaf)?)?[8..].chunks(entry_len(file));
+        let mut links = Vec::with_capacity(entries.len());
+        for entry in entries {
             links.push(symbol(file, entry, &names)?.into());
         }
+        Ok(links)
+    };
+    let mut swept = Vec::new().into_iter();
+    if sweep::pays(file, leaves.len()) {
+        swept = sweep::sweep(file, leaves.iter().copied(), usual_leaf_len(file), |leaf| parse(leaf).ok())?.into_iter();
+    }
+    let mut links = Vec::new();
+    for leaf in leaves {
+        if let Some(parsed) = swept.next().flatten() {
+            links.extend(parsed);
+            continue;
+        }
+        let start = leaf_start(file, leaf).await?;
+        links.extend(parse(&file.complete(leaf, &start, leaf_len(file, &start)? as u64).await?)?);
     }
     Ok(links)
+}
+
+fn leaf_len(file: &File, start: &[u8]) -> Result<usize> {
+    Ok(8 + file.cursor(start, LEAF).signature(b"SNOD\x01")?.skip(1)?.size(2)? * entry_len(file))
+}
+
+fn usual_leaf_len(file: &File) -> u64 {
+    (8 + USUAL_SYMBOLS * entry_len(file)) as u64
 }
 
 fn keep_in(leaves: &mut Vec<u64>) -> impl FnMut(&[u8], u64) -> Result<()> {
@@ -221,7 +243,7 @@ fn entry_len(file: &File) -> usize {
 }
 
 async fn leaf_start(file: &File, address: u64) -> Result<Bytes> {
-    file.read_up_to(address, (8 + USUAL_SYMBOLS * entry_len(file)) as u64).await
+    file.read_up_to(address, usual_leaf_len(file)).await
 }
 
 fn symbol(file: &File, entry: &[u8], names: &LocalHeap) -> Result<Link> {

@@ -114,7 +114,16 @@ impl Array {
 
     /// The whole array, for the engine.
     pub(crate) fn request(&self) -> Result<Request<'_>> {
-        Ok(Request { array: &*self.node, selection: Selection::all(self.extent()?), path: self.place() })
+        Ok(Request {
+            array: &*self.node,
+            selection: Selection::all(self.extent()?),
+            path: self.place(),
+            is_local: self.is_local(),
+        })
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.location().local_path().is_some()
     }
 
     pub(crate) fn with_node(&self, node: Arc<dyn ArrayNode>) -> Self {

@@ -67,7 +67,12 @@ impl<'a> Reading<'a> {
         match self {
             Self::Direct { array, view, selection, .. } => {
                 let node = view.as_deref().map_or(&*array.node, |view| view as &dyn ArrayNode);
-                Ok(Some(Request { array: node, selection: selection.clone(), path: array.place() }))
+                Ok(Some(Request {
+                    array: node,
+                    selection: selection.clone(),
+                    path: array.place(),
+                    is_local: array.is_local(),
+                }))
             }
             Self::Dense(dense) if !dense.is_done() => dense.request(room).map(Some),
             _ => Ok(None),

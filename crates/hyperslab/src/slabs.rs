@@ -34,7 +34,7 @@ impl Array {
 
     fn wished_slab_len(&self) -> Result<u64> {
         let (context, size) = (self.context(), self.dtype()?.size());
-        let Some(chunks) = self.chunks().filter(|_| self.location().local_path().is_some()) else {
+        let Some(chunks) = self.chunks().filter(|_| self.is_local()) else {
             return Ok(context.memory() / 16);
         };
         let chunk_len = byte_len(chunks, size).unwrap_or(u64::MAX);

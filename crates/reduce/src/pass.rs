@@ -215,7 +215,8 @@ pub(crate) fn run(
     let (block_len, whole_blocks) = block_and_batch(input, tallies);
     for (number, band) in (1..).zip(&bands) {
         let selections = input.region.selections(band).into_iter().filter_map(|selection| within(selection, share));
-        let requests = &selections.map(|selection| Request { array, selection, path: "" }).collect::<Vec<_>>();
+        let requests =
+            &selections.map(|selection| Request { array, selection, path: "", is_local: false }).collect::<Vec<_>>();
         let mut lens = requests.iter().map(|request| byte_len(&request.selection.shape(), item_size));
         let len = lens.try_fold(0_u64, |sum, len| len.map(|len| sum.saturating_add(len)))?;
         let repaying = (busy_cells / bands.len() as u64).saturating_mul(ELEMENTS_PER_CELL * item_size as u64);

@@ -34,7 +34,12 @@ fn open(folder: &Path) -> Store {
 fn whole(folder: &Path) -> usize {
     let store = open(folder);
     store.verify().unwrap();
-    let request = Request { array: &store, selection: Selection::all(store.info().shape.as_ref().unwrap()), path: "" };
+    let request = Request {
+        array: &store,
+        selection: Selection::all(store.info().shape.as_ref().unwrap()),
+        path: "",
+        is_local: true,
+    };
     assert_eq!(*engine::read(&Context::default(), &[request]).unwrap()[0].bytes, *rows().bytes);
     store.chunk_count()
 }

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::swarm::{SMALL_FILE, Swarm};
 use super::syncer::Syncer;
 use super::{Probe, Step, unique_suffix};
 use crate::context::lock;
@@ -21,6 +22,7 @@ pub struct FileBatch {
     probe: Probe,
     /// `None` for files that need not outlast a power cut.
     syncer: Option<Syncer>,
+    small_files: Swarm,
     created: AtomicU64,
     finished: Mutex<Vec<(PathBuf, String)>>,
     /// The subfolders that its files go into.
@@ -31,6 +33,7 @@ pub struct FileBatch {
 pub struct BatchFile<'a> {
     batch: &'a FileBatch,
     file: File,
+    len: u64,
     path: PathBuf,
     name: String,
 }
@@ -45,6 +48,7 @@ impl FileBatch {
             shown: shown.to_owned(),
             probe: probe.clone(),
             syncer: is_durable.then(|| Syncer::start(probe)).transpose()?,
+            small_files: Swarm::new(probe),
             created: AtomicU64::new(0),
             finished: Mutex::default(),
             folders: Mutex::default(),
@@ -65,7 +69,7 @@ impl FileBatch {
             None => self.create_parents(name)?,
         }
         let file = self.probe.ask(Step::Create).and_then(|()| File::create(&path)).at(name).at(&self.shown)?;
-        Ok(BatchFile { batch: self, file, path, name: name.to_owned() })
+        Ok(BatchFile { batch: self, file, len: 0, path, name: name.to_owned() })
     }
 
     /// Makes a subfolder at once.
@@ -89,6 +93,7 @@ impl FileBatch {
 
     /// Gives each finished file its name, in place of any file that has it.
     pub fn publish(mut self) -> Result<()> {
+        self.small_files.finish().at(&self.shown)?;
         self.syncer.as_mut().map_or(Ok(()), Syncer::finish).at(&self.shown)?;
         let finished = std::mem::take(&mut *lock(&self.finished));
         for (path, name) in finished.iter().filter(|_| self.unnamed.is_some()) {
@@ -124,15 +129,19 @@ impl FileBatch {
 impl BatchFile<'_> {
     /// Adds bytes to its end.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.len += bytes.len() as u64;
         self.batch.probe.ask(Step::Write).and_then(|()| self.file.write_all(bytes)).at(&self.name).at(&self.batch.shown)
     }
 
-    /// Hands it over to be synced in the background, and then published.
+    /// Hands it over to be synced, and then published.
     pub fn finish(self) -> Result<()> {
-        let Self { batch, file, path, name } = self;
-        if let Some(syncer) = &batch.syncer {
-            syncer.queue.push(&Arc::new(file), &name.as_str().into()).at(&batch.shown)?;
+        let Self { batch, file, len, path, name } = self;
+        match &batch.syncer {
+            Some(_) if len <= SMALL_FILE => batch.small_files.push(file, &name),
+            Some(syncer) => syncer.queue.push(&Arc::new(file), &name.as_str().into()),
+            None => Ok(()),
         }
+        .at(&batch.shown)?;
         lock(&batch.finished).push((path, name));
         Ok(())
     }

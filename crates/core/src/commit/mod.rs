@@ -9,6 +9,7 @@ mod disk;
 mod file;
 mod folder;
 mod inherit;
+mod swarm;
 mod syncer;
 
 use std::hash::{BuildHasher, RandomState};

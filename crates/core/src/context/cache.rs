@@ -8,7 +8,7 @@ use lru::LruCache;
 
 use super::{Context, lock};
 use crate::Result;
-use crate::model::{Buffer, HUGE_PAGE};
+use crate::model::{Buffer, HUGE_PAGE, Pager};
 use crate::storage::Fetch;
 
 /// What an entry costs beside its bytes.
@@ -16,6 +16,8 @@ const OVERHEAD: u64 = 128;
 /// The first small chunks are cut from one block of huge pages, since small pages cost a third as much as decoding.
 /// The block lives until the last of them is evicted, so there is only one, and only in a cache that is much larger.
 const BLOCK_LEN: usize = 32 << 20;
+/// The block has too few huge pages to make up for a slow one.
+const PATIENCE_MICROS: u64 = 200;
 
 /// The first number is an object's id, so another version of a file never meets these entries.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,7 +44,7 @@ pub(crate) struct Entries {
     bytes: u64,
     capacity: u64,
     /// What is left of the block. It is made once the cache is clearly in use.
-    block: Option<BytesMut>,
+    block: Option<(BytesMut, Pager)>,
 }
 
 impl Default for Cache {
@@ -90,10 +92,12 @@ impl Context {
     pub(crate) fn room_in_cache(&self, len: u64) -> Result<Room> {
         let mut entries = self.cache();
         if entries.bytes >= HUGE_PAGE as u64 / 4 && entries.capacity >= 4 * BLOCK_LEN as u64 && len < HUGE_PAGE as u64 {
-            let block = entries.block.get_or_insert_with(new_block);
+            let (block, pager) = entries.block.get_or_insert_with(|| (new_block(), Pager::new(PATIENCE_MICROS)));
             if len as usize <= block.len() {
-                #[cfg(target_os = "linux")]
-                populate(block, len as usize);
+                let (start, next_page) = (block.as_ptr().addr(), block.as_ptr().align_offset(HUGE_PAGE));
+                if next_page < len as usize {
+                    pager.populate(start + next_page..start + block.len().min(next_page + HUGE_PAGE));
+                }
                 return Ok(Room::Shared(block.split_to(len as usize)));
             }
             *block = BytesMut::new();
@@ -111,21 +115,6 @@ fn new_block() -> BytesMut {
     #[cfg(target_os = "linux")]
     let _ = unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
     aligned
-}
-
-/// Gets the next huge page, if the first `len` bytes reach into it. Where a virtual machine has given its free memory back
-/// to the host, one takes several times as long as its small pages would, so after a slow one the rest are small.
-#[cfg(target_os = "linux")]
-fn populate(block: &mut [u8], len: usize) {
-    let skip = block.as_ptr().align_offset(HUGE_PAGE);
-    let Some(rest) = block.get_mut(skip..).filter(|rest| skip < len && rest.len() >= HUGE_PAGE) else { return };
-    let (start, began) = (rest.as_mut_ptr().cast(), std::time::Instant::now());
-    // SAFETY: the ranges are the block's own, and neither advice changes its content.
-    let advise = |len, advice| unsafe { libc::madvise(start, len, advice) };
-    advise(HUGE_PAGE, libc::MADV_POPULATE_WRITE);
-    if began.elapsed().as_micros() > 1000 {
-        advise(rest.len() - rest.len() % HUGE_PAGE, libc::MADV_NOHUGEPAGE);
-    }
 }
 
 impl AsRef<[u8]> for Room {

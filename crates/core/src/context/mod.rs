@@ -3,6 +3,7 @@
 mod budget;
 mod cache;
 mod monitor;
+mod placement;
 mod process;
 mod workers;
 

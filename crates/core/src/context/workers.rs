@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 
+use super::placement::Home;
 use super::{Context, lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -105,16 +106,18 @@ impl Context {
         };
         thread::scope(|scope| {
             let (running, all_done) = futures::channel::oneshot::channel::<()>();
-            let running = Arc::new(running);
+            let (running, home) = (Arc::new(running), Home::here());
             for _ in 0..helpers {
                 let (running, take_part) = (running.clone(), &take_part);
                 // If the system has no thread to give, the others do its share.
                 let _ = thread::Builder::new().name("hyperslab".into()).spawn_scoped(scope, move || {
+                    home.leave();
                     take_part(false);
                     drop(running);
                 });
             }
             drop(running);
+            home.give_way();
             take_part(true);
             note(self.wait(all_done.map(|_| Ok(()))));
         });

@@ -35,6 +35,8 @@ pub struct Request<'a> {
     pub selection: Selection,
     /// The array's path within its source, for errors.
     pub path: &'a str,
+    /// Whether the source is known to lie on a disk, where many small plans cost no round trips.
+    pub is_local: bool,
 }
 
 /// What is done with decoded blocks.
@@ -88,14 +90,14 @@ pub type Fill<'a> = dyn FnMut(&mut [u8]) -> Result<()> + 'a;
 
 /// Gives `consumer` every selected element of every request, from one plan. `stage` labels the progress.
 pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>], consumer: &C) -> Result<()> {
-    let total = requests.iter().try_fold(0, |total: u64, Request { array, selection, path }| {
+    let total = requests.iter().try_fold(0, |total: u64, Request { array, selection, path, .. }| {
         let len = selection.axes.iter().map(Indices::len).fold(item_size(*array).at(path)? as u64, u64::saturating_mul);
         Ok::<_, Error>(total.saturating_add(len))
     })?;
     let progress = context.progress(stage, total);
     let may_overlap = !C::IN_ORDER && consumer.batch_memory() == 0;
     waves::for_each(context, requests, may_overlap, &|parts| {
-        let (plan, is_on_disk) = context.stats().plan_time.time(|| {
+        let plan = context.stats().plan_time.time(|| {
             let items = match parts {
                 [only] => context.wait(find_items(requests, only))?,
                 _ => context
@@ -104,13 +106,12 @@ pub fn run<C: Consumer>(context: &Context, stage: &str, requests: &[Request<'_>]
                     .flatten()
                     .collect(),
             };
-            let is_on_disk = items.iter().find_map(Item::object).is_some_and(|object| object.link().is_none());
-            plan::plan(context, items, consumer.min_batch_len(), C::IN_ORDER).map(|plan| (plan, is_on_disk))
+            plan::plan(context, items, consumer.min_batch_len(), C::IN_ORDER)
         })?;
         if let Some(versions) = context.versions() {
             context.wait(versions.confirm())?;
         }
-        schedule::run(context, &progress, requests, plan, consumer).map(|()| is_on_disk)
+        schedule::run(context, &progress, requests, plan, consumer)
     })
 }
 
@@ -121,7 +122,7 @@ fn item_size(array: &dyn ArrayNode) -> Result<usize> {
 }
 
 async fn find_items(requests: &[Request<'_>], part: &Part) -> Result<Vec<Item>> {
-    let Request { array, selection, path } = &requests[part.request];
+    let Request { array, selection, path, .. } = &requests[part.request];
     let narrowed = part.within.as_ref().map(|within| Part::narrow(within, selection));
     let mut pieces = find_pieces(*array, narrowed.as_ref().unwrap_or(selection)).await.at(path)?;
     for (k, within) in part.within.iter().flatten().enumerate() {

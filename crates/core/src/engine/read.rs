@@ -3,19 +3,21 @@
 use futures::future::try_join_all;
 
 use super::block::{Runs, swap_bytes};
-use super::destination::{Delay, Destination};
+use super::destination::Destination;
 use super::{Block, Consumer, Fill, Request, item_size, run};
-use crate::model::{Axis, Buffer, Conversion, Piece, Values, byte_len, c_strides};
+use crate::model::{Axis, Buffer, Conversion, Pager, Piece, Values, byte_len, c_strides};
 use crate::{Context, Error, Result, ResultExt};
 
 /// The most of a result that gets its pages before they are known to be written. Those of zeros never are.
 const PREPARED_AHEAD: usize = 256 << 20;
+/// Large results gain much from huge pages, so a few slow ones are borne.
+const PATIENCE_MICROS: u64 = 16_000;
 
 struct Output<'a> {
     destination: Destination<'a>,
     strides: Vec<u64>,
     item_size: usize,
-    delay: &'a Delay,
+    pager: &'a Pager,
 }
 
 impl Output<'_> {
@@ -24,7 +26,7 @@ impl Output<'_> {
         let ends = |pick: fn(u64, u64) -> u64| {
             axes.iter().zip(&self.strides).map(|(a, stride)| pick(a.to.first(), a.to.last()) * stride).sum::<u64>()
         };
-        self.destination.prepare(ends(u64::min) as usize..ends(u64::max) as usize + self.item_size, self.delay);
+        self.destination.prepare(ends(u64::min) as usize..ends(u64::max) as usize + self.item_size, self.pager);
     }
 }
 
@@ -39,12 +41,12 @@ pub fn read(context: &Context, requests: &[Request<'_>]) -> Result<Vec<Values>> 
     };
     let buffers = requests.iter().map(|request| allocate(request).at(request.path));
     let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
-    let delay = &Delay::default();
+    let pager = &Pager::new(PATIENCE_MICROS);
     let outputs = buffers.iter_mut().zip(requests).map(|((buffer, size), request)| Output {
         destination: Destination::untouched(buffer),
         strides: c_strides(&request.selection.shape(), *size as u64),
         item_size: *size,
-        delay,
+        pager,
     });
     run(context, "reading", requests, &Reader(outputs.collect()))?;
 
@@ -92,7 +94,7 @@ impl Consumer for Reader<'_> {
     }
 
     fn use_pause(&self) -> bool {
-        self.0.iter().any(|output| output.destination.prepare_next(PREPARED_AHEAD, output.delay))
+        self.0.iter().any(|output| output.destination.prepare_next(PREPARED_AHEAD, output.pager))
     }
 
     fn take_directly(&self, request: usize, piece: &Piece, fill: &mut Fill<'_>) -> Result<bool> {

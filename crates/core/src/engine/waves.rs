@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use super::Request;
 use crate::context::lock;
-use crate::model::{Indices, Selection, byte_len};
+use crate::model::{Indices, Selection};
 use crate::{Context, Result};
 
 /// A plan for this many chunks takes about 15 MB, and is long enough that the pause after it does not show.
@@ -30,8 +30,8 @@ impl Part {
     }
 }
 
-/// Runs one wave, and says whether its pieces lay on a disk.
-type Visit<'a> = dyn Fn(&[Part]) -> Result<bool> + Sync + 'a;
+/// Runs one wave.
+type Visit<'a> = dyn Fn(&[Part]) -> Result<()> + Sync + 'a;
 
 /// Visits the small requests as one wave, and then each large one in as many as it needs.
 ///
@@ -43,10 +43,17 @@ pub(super) fn for_each(
     visit: &Visit<'_>,
 ) -> Result<()> {
     let chunks = |number: usize| requests[number].array.info().chunks.as_deref();
-    let is_large = |number: &usize| find_cut(&requests[*number].selection, chunks(*number), MOST_CHUNKS).is_some();
+    let is_shared_out = |number: usize| {
+        let is_tiny = |lens: &[u64]| lens.iter().copied().fold(1, u64::saturating_mul) <= TINY_CHUNK;
+        may_overlap && requests[number].is_local && chunks(number).is_some_and(is_tiny)
+    };
+    let is_large = |&number: &usize| {
+        let most = if is_shared_out(number) { 4 * FEW_CHUNKS } else { MOST_CHUNKS };
+        find_cut(&requests[number].selection, chunks(number), most).is_some()
+    };
     let whole = |request| Part { request, within: None };
     if requests.len() == 1 && !is_large(&0) {
-        return visit(&[whole(0)]).map(drop);
+        return visit(&[whole(0)]);
     }
     let (large, small): (Vec<usize>, Vec<usize>) = (0..requests.len()).partition(is_large);
     visit(&small.into_iter().map(whole).collect::<Vec<_>>())?;
@@ -57,12 +64,11 @@ pub(super) fn for_each(
             let within = next_wave(&mut lock(&waiting), selection, chunks(request), most_chunks)?;
             Some([Part { request, within: Some(within) }])
         };
-        let is_tiny = chunks(request).is_some_and(|lens| byte_len(lens, 1).is_ok_and(|len| len <= TINY_CHUNK));
-        while let Some(wave) = next(MOST_CHUNKS) {
-            if visit(&wave)? && is_tiny && may_overlap {
-                let waves = || std::iter::from_fn(|| next(FEW_CHUNKS));
-                context.on_threads(usize::MAX, || waves().try_for_each(|wave| visit(&wave).map(drop)))?;
-            }
+        let run_waves = |most_chunks| std::iter::from_fn(|| next(most_chunks)).try_for_each(|wave| visit(&wave));
+        if is_shared_out(request) {
+            context.on_threads(usize::MAX, || run_waves(FEW_CHUNKS))?;
+        } else {
+            run_waves(MOST_CHUNKS)?;
         }
     }
     Ok(())

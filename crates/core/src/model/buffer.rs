@@ -4,10 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
+use super::HUGE_PAGE;
 use crate::{Error, ErrorKind, Result};
-
-/// From this size on, a buffer is a mapping of its own and asks for huge pages.
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// Bytes that are aligned for every element type.
 pub struct Buffer {

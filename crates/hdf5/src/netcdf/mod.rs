@@ -19,11 +19,11 @@ use crate::element::Dialect;
 use crate::entity::Entity;
 use crate::faults::unless_unreadable;
 use crate::file::File;
-use crate::links;
 use crate::message::datatype::{Class, Datatype};
 use crate::message::layout::{Chunking, Layout};
 use crate::message::link::{Dense, Link, Target};
 use crate::structure::header::{Header, Message, kind};
+use crate::{links, sweep};
 
 /// Attributes that only NetCDF's libraries write.
 const MARKS: [&str; 4] = ["_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"];
@@ -33,8 +33,9 @@ const TIES: [&str; 2] = ["DIMENSION_LIST", "REFERENCE_LIST"];
 const NO_VARIABLE: &[u8] = b"This is a netCDF dimension but not a netCDF variable";
 /// Put before the name of a variable that is named like a dimension without being its coordinate.
 const NOT_COORDINATE: &str = "_nc4_non_coord_";
-/// The headers of more members than this are looked through without keeping them.
-const MOST_KEPT_MEMBERS: usize = 1024;
+const MEMBERS_PER_TASK: usize = 1024;
+/// The first block of a dataset's header is seldom longer.
+const USUAL_HEADER_LEN: u64 = 512;
 
 fn is_marked(attributes: &StoredAttributes) -> bool {
     MARKS.iter().any(|name| attributes.get(name).is_some())
@@ -84,14 +85,41 @@ async fn is_only_dimension(entity: &Entity) -> Result<bool> {
     Ok(attributes.is_some_and(|all| all.get("NAME").is_some_and(|name| name.data.starts_with(NO_VARIABLE))))
 }
 
-/// Whether a header alone shows a dataset that stands for no dimension: it has no attribute that could say so.
-fn is_surely_data(file: &File, header: &Header) -> bool {
-    let may_tell = |attribute: &Message| attribute.is_shared || attribute.body.windows(4).any(|text| text == b"NAME");
-    let has_heap =
-        |info: &Message| !Dense::parse(&info.body, file.widths(), 2).is_ok_and(|dense| dense.storage.is_none());
-    header.find(kind::LAYOUT).is_some()
-        && !header.all(kind::ATTRIBUTE).any(may_tell)
-        && !header.all(kind::ATTRIBUTE_INFO).any(has_heap)
+/// What the messages of a header show.
+#[derive(Default)]
+struct Signs {
+    is_dataset: bool,
+    may_be_dimension: bool,
+}
+
+impl Signs {
+    fn note(&mut self, file: &File, message: &Message<impl AsRef<[u8]>>) {
+        let body = message.body.as_ref();
+        self.is_dataset |= message.kind == kind::LAYOUT;
+        self.may_be_dimension |= match message.kind {
+            kind::CONTINUATION => true,
+            kind::ATTRIBUTE => message.is_shared || body.windows(4).any(|text| text == b"NAME"),
+            kind::ATTRIBUTE_INFO => !Dense::parse(body, file.widths(), 2).is_ok_and(|dense| dense.storage.is_none()),
+            _ => false,
+        };
+    }
+
+    fn show_data(&self) -> bool {
+        self.is_dataset && !self.may_be_dimension
+    }
+}
+
+/// Whether the start of a header shows a dataset that stands for no dimension. A damaged one is listed in any case, so
+/// its checksum has no say.
+fn starts_as_data(file: &File, start: &[u8]) -> bool {
+    let mut signs = Signs::default();
+    Header::skim(file, start, |message| signs.note(file, &message)).is_ok() && signs.show_data()
+}
+
+async fn is_surely_data(file: &File, address: u64) -> bool {
+    let (mut signs, header) = (Signs::default(), Header::load(file, address).await);
+    header.iter().flat_map(Header::messages).for_each(|message| signs.note(file, message));
+    signs.show_data()
 }
 
 /// The names in a group. Only where NetCDF's bookkeeping can be among them are the members opened to leave it out.
@@ -100,23 +128,30 @@ pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
         return links::names(&group.file, &group.header).await;
     }
     let links = group.links().await?;
-    let is_large = links.all.len() > MOST_KEPT_MEMBERS && group.file.object.link().is_none();
+    let (file, is_large) = (&group.file, sweep::pays(&group.file, links.all.len()));
     let is_hidden = async |link: &Link| {
         let Target::Hard(address) = link.target else { return Ok(false) };
-        if is_large && Header::load(&group.file, address).await.is_ok_and(|header| is_surely_data(&group.file, &header))
-        {
+        if is_large && is_surely_data(file, address).await {
             return Ok(false);
         }
         let Some(member) = unless_unreadable(group.child(&link.name, address).await)? else { return Ok(false) };
         Ok::<_, hyperslab_core::Error>(!(member.is_group() || member.is_dataset()) || is_only_dimension(&member).await?)
     };
-    let hidden = if is_large {
-        let (context, shares) = (group.file.object.context(), links.all.chunks(MOST_KEPT_MEMBERS).collect::<Vec<_>>());
-        context.map_parallel(&shares, |share| context.wait(try_join_eagerly(share.iter().map(&is_hidden))))?.concat()
+    let shown = if is_large {
+        let addresses = links.all.iter().map(|link| if let Target::Hard(at) = link.target { at } else { u64::MAX });
+        let mut shown = sweep::sweep(file, addresses, USUAL_HEADER_LEN, |start| starts_as_data(file, start))?;
+        let doubtful: Vec<usize> = (0..shown.len()).filter(|n| !shown[*n]).collect();
+        let context = file.object.context();
+        let settle = |some: &&[usize]| context.wait(try_join_eagerly(some.iter().map(|n| is_hidden(&links.all[*n]))));
+        let hidden = context.map_parallel(&doubtful.chunks(MEMBERS_PER_TASK).collect::<Vec<_>>(), settle)?;
+        doubtful.iter().zip(hidden.concat()).for_each(|(n, hidden)| shown[*n] = !hidden);
+        shown
     } else {
-        try_join_eagerly(links.all.iter().map(&is_hidden)).await?
+        try_join_eagerly(links.all.iter().map(|link| is_hidden(link).map_ok(|hidden| !hidden))).await?
     };
-    Ok(links.all.iter().zip(hidden).filter(|(_, hidden)| !hidden).map(|(link, _)| link.name.clone()).collect())
+    let mut names = Vec::with_capacity(shown.len());
+    names.extend(links.all.iter().zip(shown).filter(|(_, shown)| *shown).map(|(link, _)| link.name.clone()));
+    Ok(names)
 }
 
 /// The member of that name. A dimension gives way to the variable that shares its name.

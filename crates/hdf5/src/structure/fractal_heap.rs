@@ -1,11 +1,12 @@
 //! Fractal heaps, which hold the links of large groups, many or large attributes, and shared messages.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::{try_join, try_join_all};
 use hyperslab_core::model::Buffer;
-use hyperslab_core::{Error, Result, codec};
+use hyperslab_core::{Error, Result, codec, try_join_eagerly};
 
 use super::btree2::Tree;
 use crate::cache::Weigh;
@@ -102,9 +103,14 @@ impl FractalHeap {
         }
     }
 
-    /// The objects with these ids, in no fixed order. A block is looked up once for all that lie close together.
-    pub async fn objects(&self, file: &File, ids: &[&[u8]]) -> Result<Vec<Bytes>> {
-        let (mut spans, mut others) = (Vec::new(), Vec::new());
+    /// Visits the objects with these ids, in no fixed order. A block is looked up once for all that lie close together.
+    pub async fn for_each_object(
+        &self,
+        file: &File,
+        ids: impl Iterator<Item = &[u8]>,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut spans, mut others) = (Vec::with_capacity(ids.size_hint().0), Vec::new());
         for id in ids {
             let mut cursor = file.cursor(id, WHAT);
             match cursor.u8()? >> 4 {
@@ -112,15 +118,16 @@ impl FractalHeap {
                 _ => others.push(self.object(file, id)),
             }
         }
-        spans.sort_unstable();
+        spans.sort_unstable_by_key(|span| span.0);
         // Every block begins at a multiple of the starting size.
-        let runs: Vec<_> = spans.chunk_by(|a, b| a.0 / self.starting_len == b.0 / self.starting_len).collect();
-        let runs = try_join_all(runs.into_iter().map(|run| async move {
-            let rest = self.rest_of_block(file, run[0].0).await?;
-            run.iter().map(|(offset, len)| part(&rest, offset - run[0].0, *len)).collect::<Result<Vec<_>>>()
-        }));
-        let (runs, others) = try_join(runs, try_join_all(others)).await?;
-        Ok(runs.into_iter().flatten().chain(others).collect())
+        let shift = self.starting_len.ilog2();
+        let runs: Vec<_> = spans.chunk_by(|a, b| a.0 >> shift == b.0 >> shift).collect();
+        let rests = try_join_eagerly(runs.iter().map(|run| self.rest_of_block(file, run[0].0)));
+        let (rests, others) = try_join(rests, try_join_all(others)).await?;
+        for (run, rest) in runs.iter().zip(rests) {
+            run.iter().try_for_each(|(offset, len)| visit(&rest[within(&rest, offset - run[0].0, *len)?]))?;
+        }
+        others.iter().try_for_each(|object| visit(object))
     }
 
     /// The offset and length in the id of an object that lies in a block.
@@ -228,7 +235,11 @@ fn outside() -> Error {
     damaged(WHAT, "an object lies outside its blocks")
 }
 
-fn part(bytes: &Bytes, offset: u64, len: u64) -> Result<Bytes> {
+fn within(bytes: &[u8], offset: u64, len: u64) -> Result<Range<usize>> {
     let end = offset.checked_add(len).filter(|end| *end <= bytes.len() as u64).ok_or_else(outside)?;
-    Ok(bytes.slice(offset as usize..end as usize))
+    Ok(offset as usize..end as usize)
+}
+
+fn part(bytes: &Bytes, offset: u64, len: u64) -> Result<Bytes> {
+    within(bytes, offset, len).map(|range| bytes.slice(range))
 }

@@ -9,7 +9,7 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use hyperslab_core::{Error, Result};
 
 use crate::cache::Weigh;
-use crate::cursor::damaged;
+use crate::cursor::{Cursor, damaged};
 use crate::file::File;
 use crate::limits;
 
@@ -44,12 +44,15 @@ pub mod kind {
 pub const SHARED: u8 = 0x02;
 const MUST_BE_UNDERSTOOD: u8 = 0x80;
 
-pub struct Message {
+pub struct Message<Body = Bytes> {
     pub kind: u16,
     pub is_shared: bool,
     pub creation_order: u16,
-    pub body: Bytes,
+    pub body: Body,
 }
+
+/// A message where it was read.
+pub type RawMessage<'a> = Message<&'a [u8]>;
 
 pub struct Header {
     messages: Vec<Message>,
@@ -67,6 +70,10 @@ impl Weigh for Header {
 impl Header {
     pub async fn read(file: &File, address: u64) -> Result<Arc<Self>> {
         file.cached(address, 0, Self::load(file, address)).await
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
     }
 
     pub fn all(&self, kind: u16) -> impl Iterator<Item = &Message> {
@@ -91,11 +98,21 @@ impl Header {
         Ok(header.find(kind).map(|message| message.body.clone()))
     }
 
-    /// Also returns where the header goes on.
-    async fn first_block(file: &File, address: u64) -> Result<(Self, Vec<(u64, u64)>)> {
-        let start = file.read_up_to(address, GUESS).await?;
-        let mut cursor = file.cursor(&start, WHAT);
-        let mut header = Self { messages: Vec::new(), is_old: !start.starts_with(b"OHDR"), tracks_order: false };
+    /// Visits each message in the first block, if `start` holds all of that. The checksum is not verified.
+    pub fn skim<'a>(file: &File, start: &'a [u8], mut visit: impl FnMut(RawMessage<'a>)) -> Result<()> {
+        let mut cursor = file.cursor(start, WHAT);
+        let (header, len) = Self::parse_prefix(&mut cursor)?;
+        let messages = cursor.take(usize::try_from(len).unwrap_or(usize::MAX))?;
+        header.for_each_message(file.cursor(messages, WHAT), |message| {
+            visit(message);
+            Ok(())
+        })
+    }
+
+    /// An empty header, and the length of the messages that follow.
+    fn parse_prefix(cursor: &mut Cursor<'_>) -> Result<(Self, u64)> {
+        let mut header =
+            Self { messages: Vec::new(), is_old: !cursor.rest().starts_with(b"OHDR"), tracks_order: false };
         let len = if header.is_old {
             let len = cursor.signature(&[1])?.skip(7)?.uint(4)?;
             cursor.skip(4)?;
@@ -105,9 +122,18 @@ impl Header {
             let flags = cursor.flags(0x3f)?;
             header.tracks_order = flags & 0x04 != 0;
             let (times, thresholds) = (if flags & 0x20 != 0 { 16 } else { 0 }, if flags & 0x10 != 0 { 4 } else { 0 });
-            cursor.skip(times + thresholds)?.uint(1 << (flags & 3))?.saturating_add(4)
+            cursor.skip(times + thresholds)?.uint(1 << (flags & 3))?
         };
-        let block = file.complete(address, &start, len.saturating_add(cursor.position() as u64)).await?;
+        Ok((header, len))
+    }
+
+    /// Also returns where the header goes on.
+    async fn first_block(file: &File, address: u64) -> Result<(Self, Vec<(u64, u64)>)> {
+        let start = file.read_up_to(address, GUESS).await?;
+        let mut cursor = file.cursor(&start, WHAT);
+        let (mut header, len) = Self::parse_prefix(&mut cursor)?;
+        let around = cursor.position() as u64 + if header.is_old { 0 } else { 4 };
+        let block = file.complete(address, &start, len.saturating_add(around)).await?;
         let further = header.add_block(file, &block, cursor.position())?;
         Ok((header, further))
     }
@@ -144,9 +170,28 @@ impl Header {
             file.cursor(block, WHAT).skip(end)?.checksum()?;
         }
         let (mut cursor, mut further) = (file.cursor(&block[..end], WHAT), Vec::new());
+        let mut messages = std::mem::take(&mut self.messages);
+        cursor.skip(prefix_len)?;
+        self.for_each_message(cursor, |RawMessage { kind, is_shared, creation_order, body }| {
+            if kind == kind::CONTINUATION {
+                let mut body = file.cursor(body, WHAT);
+                further.push((body.address()?, body.length()?));
+            } else {
+                messages.push(Message { kind, is_shared, creation_order, body: block.slice_ref(body) });
+            }
+            Ok(())
+        })?;
+        self.messages = messages;
+        Ok(further)
+    }
+
+    fn for_each_message<'a>(
+        &self,
+        mut cursor: Cursor<'a>,
+        mut visit: impl FnMut(RawMessage<'a>) -> Result<()>,
+    ) -> Result<()> {
         let (kind_width, reserved) = if self.is_old { (2, 3) } else { (1, 0) };
         let order_width = if self.tracks_order { 2 } else { 0 };
-        cursor.skip(prefix_len)?;
         while cursor.rest().len() >= kind_width + 3 + reserved + order_width {
             let (kind, len, flags) = (cursor.uint(kind_width)? as u16, cursor.size(2)?, cursor.u8()?);
             let creation_order = cursor.skip(reserved)?.uint(order_width)? as u16;
@@ -156,19 +201,12 @@ impl Header {
             let body = cursor.take(len)?;
             match kind {
                 kind::NOTHING => {}
-                kind::CONTINUATION => {
-                    let mut body = file.cursor(body, WHAT);
-                    further.push((body.address()?, body.length()?));
-                }
                 _ if kind > kind::CACHE_IMAGE && flags & MUST_BE_UNDERSTOOD != 0 => {
                     return Err(Error::unsupported(format_args!("header message of type {kind}")));
                 }
-                _ => {
-                    let (is_shared, body) = (flags & SHARED != 0, block.slice_ref(body));
-                    self.messages.push(Message { kind, is_shared, creation_order, body });
-                }
+                _ => visit(RawMessage { kind, is_shared: flags & SHARED != 0, creation_order, body })?,
             }
         }
-        Ok(further)
+        Ok(())
     }
 }

@@ -42,7 +42,7 @@ impl DenseRead {
         let is_integer = |part: &&Index| matches!(part, Index::At(_));
         let mut apart = before.iter().rev().skip_while(is_integer).chain(after.iter().skip_while(is_integer));
         // A server's plain bytes come in one piece, of which far too much might be fetched.
-        let is_cheap = array.chunks().is_some() || array.location().local_path().is_some();
+        let is_cheap = array.chunks().is_some() || array.is_local();
         if apart.any(|part| is_integer(&part)) || !is_cheap || array.node.needs_resolving() {
             return None;
         }

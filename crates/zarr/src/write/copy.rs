@@ -94,11 +94,15 @@ impl Plan {
         Ok(())
     }
 
+    fn is_local(&self) -> bool {
+        self.source.local_path().and(self.destination.local_path()).is_some()
+    }
+
     /// The first few blocks that fit in memory together, each with the position of its pass, and what they take.
     fn next_round(&self, blocks: &[u64]) -> Result<(Vec<(usize, u64)>, u64)> {
         // A server makes every round wait, so its rounds are as few as can be.
-        let is_local = self.source.local_path().and(self.destination.local_path()).is_some();
-        let mut room = if is_local { BLOCK_SIZE * self.destination.context().threads() as u64 } else { u64::MAX };
+        let mut room =
+            if self.is_local() { BLOCK_SIZE * self.destination.context().threads() as u64 } else { u64::MAX };
         let (mut round, mut memory) = (Vec::<(usize, u64)>::new(), 0);
         for &block in blocks.iter().take(MOST_BLOCKS) {
             let position = self.pass_of(block)?;
@@ -137,6 +141,7 @@ impl Plan {
             array,
             selection: pass.selection(*block),
             path: &pass.place,
+            is_local: self.is_local(),
         });
         let values = engine::read(context, &requests.collect::<Vec<_>>()).at(&self.source)?;
         let loaded = passes.zip(values).map(|(pass, values)| {

@@ -135,7 +135,12 @@ impl Plan {
                 let copy = self.temporary(area, position - 1)?;
                 // It is not synced, and may have been deleted to make room.
                 for block in marks.range(first.numbers.clone()).map(|(block, _)| *block).collect::<Vec<_>>() {
-                    let request = Request { array: &*copy, selection: first.selection(block), path: "" };
+                    let request = Request {
+                        array: &*copy,
+                        selection: first.selection(block),
+                        path: "",
+                        is_local: area.root.local_path().is_some(),
+                    };
                     match engine::read(context, &[request]) {
                         Err(error) if error.kind() == ErrorKind::Corrupt => _ = marks.remove(&block),
                         values => drop(values?),

@@ -219,8 +219,9 @@ fn outline<'a>(member: &Member<'a>, array: &'a Arc<dyn ArrayNode>) -> Outline<'a
 fn text_size(context: &Context, array: &dyn ArrayNode, shape: &[u64]) -> Result<u64> {
     let parts = Tiling::new(shape, shape).shrunk_to(TEXTS_IN_SAMPLE);
     let numbers = (0..parts.count()).step_by(parts.count().div_ceil(TEXT_SAMPLES).max(1) as usize);
-    let requests: Vec<_> =
-        numbers.map(|number| Request { array, selection: parts.selection(number), path: "" }).collect();
+    let requests: Vec<_> = numbers
+        .map(|number| Request { array, selection: parts.selection(number), path: "", is_local: false })
+        .collect();
     let (mut count, mut len) = (0, 0);
     for values in engine::read(context, &requests)? {
         let texts =
