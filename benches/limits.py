@@ -10,8 +10,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ENOUGH_SECONDS = 1.0
+RECLAIMED = 384 << 20
 
 
 def thread_for_each_core() -> ThreadPoolExecutor:
@@ -20,6 +23,16 @@ def thread_for_each_core() -> ThreadPoolExecutor:
         return ThreadPoolExecutor(CORES)
     free = list(os.sched_getaffinity(0))
     return ThreadPoolExecutor(CORES, initializer=lambda: os.sched_setaffinity(0, [free.pop()]))
+
+
+def reclaim_memory() -> None:
+    """Has each core use and free some memory.
+
+    A virtual machine gives free pages back to its host, and their next use is then many times as slow. Without this, a
+    run would pay for that or not by what ran before it, and on which core.
+    """
+    with thread_for_each_core() as pool:
+        list(pool.map(lambda _: np.ones(RECLAIMED // CORES, "u1").nbytes, range(CORES)))
 
 
 def on_cores(work: Callable[[Any], object], items: Sequence[Any], cores: int = CORES) -> float:

@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 from environments import Environments, note
+from limits import reclaim_memory
 from report import machine, table
 from rows import Input, Row, Work, all_rows
 
@@ -58,6 +59,7 @@ def timed(row: Row, work: Work, folder: Path) -> float:
     if row.before:
         row.before(folder)
     gc.collect()
+    reclaim_memory()
     settle()
     start = time.perf_counter()
     result = work(folder)

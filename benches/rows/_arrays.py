@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from limits import CORES, on_cores, thread_for_each_core
+from limits import CORES, on_cores, reclaim_memory, thread_for_each_core
 
 from rows import Floor, Input
 
@@ -76,6 +76,7 @@ def hidefix_all(folder: Path) -> np.ndarray:
 def median_seconds(work: Callable[[], object], before: Callable[[], object] = lambda: None, turns: int = 5) -> float:
     def once() -> float:
         before()
+        reclaim_memory()
         start = time.perf_counter()
         _result = work()
         return time.perf_counter() - start

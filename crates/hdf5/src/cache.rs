@@ -18,6 +18,8 @@ const WINDOW_LEN: u64 = 16 << 10;
 /// After this many reads in a row that served no other, the structures are scattered, and reads are short.
 const SCATTERED_FROM: usize = 8;
 const SHORT_WINDOW_LEN: u64 = 2 << 10;
+/// A single look-up takes about this many reads, which lie far apart.
+const FIRST_READS: usize = 12;
 const WINDOWS: usize = 8;
 
 /// Something that can be cached.
@@ -46,6 +48,7 @@ struct Windows {
     /// The latest reads from disks: object, offset and bytes.
     latest: VecDeque<(u64, u64, Bytes)>,
     misses: usize,
+    reads: usize,
 }
 
 pub struct Cache {
@@ -97,17 +100,19 @@ impl Cache {
             let skip = start.checked_sub(*offset).filter(|skip| *id == object.id() && skip + len <= bytes.len() as u64);
             skip.map(|skip| bytes.slice(skip as usize..(skip + len) as usize))
         };
-        let misses = {
+        let (misses, reads) = {
             let mut windows = lock(&self.windows);
             if let Some(known) = windows.latest.iter().find_map(part) {
                 windows.misses = 0;
                 return Ok(known);
             }
             windows.misses += 1;
-            windows.misses
+            windows.reads += 1;
+            (windows.misses, windows.reads)
         };
         // Now and then a long window finds out whether that has changed.
-        let is_short = misses > SCATTERED_FROM && !misses.is_multiple_of(SCATTERED_FROM);
+        let is_scattered = misses > SCATTERED_FROM && !misses.is_multiple_of(SCATTERED_FROM);
+        let is_short = is_scattered || (reads <= FIRST_READS && object.len() > WINDOW_LEN * WINDOWS as u64);
         let (skip, window_len) =
             if is_short { (0, len.max(SHORT_WINDOW_LEN)) } else { (start % (WINDOW_LEN / 4), WINDOW_LEN) };
         let bytes = object.read_up_to(start - skip, window_len).await?;

@@ -12,12 +12,9 @@ const CHUNKS_PER_THREAD: u64 = 8;
 impl Array {
     /// Where the slab ends that starts at row `start`, for going through the array with little memory.
     pub fn slab_end(&self, start: u64) -> Result<u64> {
-        self.slab_end_within(start, self.context().memory() / 2)
-    }
-
-    /// A slab that cuts through chunks has them decoded again for the next. So it grows to hold a whole layer of them,
-    /// if that takes at most `room` bytes or is a single chunk.
-    pub(crate) fn slab_end_within(&self, start: u64, room: u64) -> Result<u64> {
+        // A slab that cuts through chunks has them decoded again for the next. So it grows to hold a whole layer of
+        // them, if that takes at most this many bytes or is a single chunk.
+        let room = self.context().memory() / 2;
         let Some((&rows, inner)) = self.extent()?.split_first() else { return Ok(0) };
         let row_len = byte_len(inner, self.dtype()?.size()).map_err(|error| self.blame(error))?.max(1);
         let end_within = |bytes: u64| start.saturating_add((bytes / row_len).max(1)).min(rows);

@@ -144,13 +144,13 @@ impl Group {
             for ((filter, values), array) in filters.iter().zip(&values).zip(filtering) {
                 filter.apply(values, &mut kept).map_err(|error| array.blame(error))?;
             }
-            let points = Points::of_mask(&[rows], &kept);
+            let points = Points::of_mask(&[rows], &kept)?;
             for (array, known) in wanted.iter().zip(&mut known) {
                 // Missing 64-bit integers were marked for the filter's sake.
                 let same = filtering.iter().zip(&values).find(|(other, values)| {
                     other.path() == array.path() && !matches!(values.dtype.number(), Some(Number::I64 | Number::U64))
                 });
-                *known = same.map(|(_, values)| kept_rows(array, values, &points)).transpose()?;
+                *known = same.map(|(_, values)| kept_rows(values, &points)).transpose()?;
             }
             index.push(as_index(kept, &points));
         }
@@ -162,11 +162,12 @@ impl Group {
     }
 }
 
-fn kept_rows(array: &Array, column: &Values, points: &Points) -> Result<Values> {
+fn kept_rows(column: &Values, points: &Points) -> Result<Values> {
     let (mut kept, size) = (Values::zeroed(column.dtype.clone(), points.shape.clone())?, column.dtype.size());
     let Range { start, end } = points.bounds[0];
     let within = &column.bytes[start as usize * size..end as usize * size];
-    points.copy(array.context(), (within, 0), size, &mut kept.bytes).map(|_| kept)
+    points.mask.copy(0..end - start, within, size, &mut kept.bytes);
+    Ok(kept)
 }
 
 /// Along a track the matches are one stretch, which needs no mask.

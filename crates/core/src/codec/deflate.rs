@@ -1,15 +1,17 @@
-//! Deflate, through libdeflate, and zlib-rs where that is faster.
+//! Deflate, through libdeflate.
 
 use std::cell::RefCell;
 
 use libdeflater::{DecompressionError, Decompressor};
 
-use super::Codec;
+use super::{Codec, with_scratch};
 use crate::{Error, Result};
 
-/// Shuffled data that shrinks this much is mostly runs of one byte. zlib-rs fills those 4 to 14 times as fast as
-/// libdeflate, which is ahead on nearly everything else.
-const RUNS_FROM_RATIO: usize = 64;
+/// libdeflate copies byte by byte once it is within about 25 bytes of the input's end. Shuffled numbers end in runs, of
+/// which those bytes hold up to 25 kB, so zeros are put behind them. The checksum still shows a stream that is cut short.
+const PADDING: usize = 64;
+/// Copying a longer input takes more time than padding can save.
+const LONGEST_PADDED: usize = 192 << 10;
 
 thread_local! {
     static DECOMPRESSOR: RefCell<Decompressor> = RefCell::new(Decompressor::new());
@@ -28,6 +30,19 @@ pub enum Deflate {
 
 impl Codec for Deflate {
     fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
+        if matches!(self, Self::Raw) || input.len() > LONGEST_PADDED {
+            return self.inflate(input, output);
+        }
+        with_scratch(input.len() + PADDING, |padded| {
+            padded[..input.len()].copy_from_slice(input);
+            padded[input.len()..].fill(0);
+            self.inflate(padded, output)
+        })
+    }
+}
+
+impl Deflate {
+    fn inflate(self, input: &[u8], output: &mut [u8]) -> Result<usize> {
         let result = DECOMPRESSOR.with_borrow_mut(|decompressor| match self {
             Self::Zlib => decompressor.zlib_decompress(input, output),
             Self::Gzip => decompressor.gzip_decompress(input, output),
@@ -39,15 +54,5 @@ impl Codec for Deflate {
                 Error::corrupt(format_args!("the deflate data decodes to more than {} bytes", output.len()))
             }
         })
-    }
-
-    fn decode_shuffled(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
-        if matches!(self, Self::Zlib)
-            && input.len() < output.len() / RUNS_FROM_RATIO
-            && let (decoded, zlib_rs::ReturnCode::Ok) = zlib_rs::decompress_slice(output, input, Default::default())
-        {
-            return Ok(decoded.len());
-        }
-        self.decode(input, output)
     }
 }

@@ -40,11 +40,6 @@ pub trait Codec: Debug + Send + Sync {
     /// Decodes all of `input` to the start of `output`, and returns the length. More than fits is an error.
     fn decode(&self, input: &[u8], output: &mut [u8]) -> Result<usize>;
 
-    /// Like [`Self::decode`], told that the result is byte-shuffled.
-    fn decode_shuffled(&self, input: &[u8], output: &mut [u8]) -> Result<usize> {
-        self.decode(input, output)
-    }
-
     /// The longest that `decoded_len` bytes can be once encoded. It sizes the buffer between two codecs.
     fn max_encoded_len(&self, decoded_len: u64) -> u64 {
         decoded_len.saturating_add(decoded_len / 4 + 4096)
@@ -74,35 +69,21 @@ pub trait Encoder: Debug + Send + Sync {
 
 /// Runs `codecs` on `input`, which must fill `output` exactly. `between` is scratch space.
 pub fn decode(codecs: &[Arc<dyn Codec>], input: &[u8], output: &mut [u8], between: &mut [Buffer; 2]) -> Result<()> {
-    decode_first(codecs.len(), codecs, input, output, between)
-}
-
-/// Like [`decode`], with only the first `count` of `codecs`.
-pub(crate) fn decode_first(
-    count: usize,
-    codecs: &[Arc<dyn Codec>],
-    input: &[u8],
-    output: &mut [u8],
-    between: &mut [Buffer; 2],
-) -> Result<()> {
     let [mut previous, mut next] = between.each_mut();
     let mut len = input.len();
-    for (n, codec) in codecs[..count].iter().enumerate() {
+    for (n, codec) in codecs.iter().enumerate() {
         let input = if n == 0 { input } else { &previous[..len] };
-        let room = match &codecs[n + 1..count] {
+        let room = match &codecs[n + 1..] {
             [] => &mut *output,
             later => next.scratch(later.iter().rfold(output.len() as u64, |len, codec| codec.max_encoded_len(len)))?,
         };
-        len = match codecs.get(n + 1).and_then(|next| next.shuffle_width()) {
-            Some(_) => codec.decode_shuffled(input, room),
-            None => codec.decode(input, room),
-        }?;
+        len = codec.decode(input, room)?;
         std::mem::swap(&mut previous, &mut next);
     }
     if len != output.len() {
         return Err(wrong_length(len as u64, output.len() as u64));
     }
-    if count == 0 {
+    if codecs.is_empty() {
         output.copy_from_slice(input);
     }
     Ok(())

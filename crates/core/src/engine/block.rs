@@ -136,7 +136,7 @@ impl<'a> Runs<'a> {
 
     /// Calls `copy` with each run's byte offsets in the source and the destination.
     #[inline(always)]
-    fn for_each(&self, mut copy: impl FnMut(usize, usize)) {
+    pub(super) fn for_each(&self, mut copy: impl FnMut(usize, usize)) {
         let Some((&(inner, inner_stride), outer)) = self.outer.split_last() else {
             return copy(self.from as usize, self.to as usize);
         };

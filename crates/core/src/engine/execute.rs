@@ -133,7 +133,7 @@ impl<'a, C: Consumer> Executor<'a, C> {
             stats.bytes_decoded.add(output.len() as u64);
             stats
                 .decode_time
-                .time(|| codec::decode_first(count, &chunk.codecs, stored, output, between))
+                .time(|| codec::decode(&chunk.codecs[..count], stored, output, between))
                 .map_err(|e| chunk.blame(e))
         };
         let can_fuse = |width| {

@@ -5,6 +5,7 @@ mod destination;
 mod execute;
 mod gather;
 mod item;
+mod mask;
 mod plan;
 mod read;
 mod schedule;
@@ -15,7 +16,8 @@ use futures::future::try_join_all;
 
 pub use block::Block;
 pub use gather::pieces_in_any_order;
-pub use read::read;
+pub use mask::Mask;
+pub use read::{Masking, read, read_masked};
 
 use item::Item;
 use waves::Part;

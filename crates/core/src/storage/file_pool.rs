@@ -62,9 +62,14 @@ pub(super) fn new_key() -> u64 {
     NEXT.fetch_add(1, Relaxed)
 }
 
+/// Under a low limit, there may be no room for a file for each thread beside the pool.
+pub(super) fn has_room_for_threads() -> bool {
+    POOL.get().capacity == MOST_DESCRIPTORS
+}
+
 /// Opens a file for `work` alone. Only under a low limit does it take a place in the pool.
 pub(super) fn use_once(path: &Path, work: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    if POOL.get().capacity == MOST_DESCRIPTORS {
+    if has_room_for_threads() {
         return work(&File::open(path)?);
     }
     let key = new_key();
@@ -81,8 +86,7 @@ pub(super) fn is_full() -> bool {
 /// Has this thread use a descriptor of its own for a file until [`end_passing`], if `open` gives one.
 pub(super) fn start_passing(key: u64, open: impl FnOnce() -> Option<File>) {
     let has_it = PASSING.with_borrow(|passing| passing.as_ref().is_some_and(|file| file.0 == key));
-    // Under a low limit, there may be no room for a file for each thread.
-    if !has_it && POOL.get().capacity == MOST_DESCRIPTORS {
+    if !has_it && has_room_for_threads() {
         PASSING.set(open().map(|file| (key, Arc::new(file))));
     }
 }

@@ -45,10 +45,14 @@ impl LocalPlace {
         if !metadata.is_file() {
             return Err(Error::invalid("this is a pipe or a device, not a regular file"));
         }
+        self.open_as(&metadata, None, context).map(Some)
+    }
+
+    fn open_as(&self, metadata: &Metadata, held: Option<Vec<u8>>, context: &Context) -> Result<Object> {
         context.announce_file(&self.absolute, metadata.len())?;
         let (key, path) = (file_pool::new_key(), self.absolute.clone());
-        let file = LocalFile { key, path, stamp: Stamp::of(&metadata), was_pooled: AtomicBool::new(false) };
-        Ok(Some(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context)))
+        let file = LocalFile { key, path, stamp: Stamp::of(metadata), held, was_pooled: AtomicBool::new(false) };
+        Ok(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context))
     }
 
     fn list_now(&self, context: &Context) -> Result<Vec<Entry>> {
@@ -91,6 +95,28 @@ impl Place for LocalPlace {
 
     fn open<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Option<Object>>> {
         async { self.open_now(context) }.boxed()
+    }
+
+    /// Finding a file by its path takes longer than reading a few kB, and this way it is found only once.
+    #[cfg(target_os = "linux")]
+    fn open_and_hold(&self, most: u64, context: &Context) -> Option<Result<Object>> {
+        use rustix::fs::{Mode, OFlags};
+        use rustix::io::{ReadWriteFlags, preadv2};
+
+        if !file_pool::has_room_for_threads() {
+            return None;
+        }
+        // A pipe in the file's place must not block.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let file = File::from(rustix::fs::open(&self.absolute, flags, Mode::empty()).ok()?);
+        let metadata = file.metadata().ok().filter(Metadata::is_file)?;
+        let hold = || {
+            let mut bytes = vec![0; Some(metadata.len()).filter(|len| *len <= most)? as usize];
+            // What is not in the page cache is left to the engine, which has the disk work on many files at once.
+            let len = preadv2(&file, &mut [io::IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
+            (len == bytes.len() && Stamp::of(&metadata).check(&file).is_ok()).then_some(bytes)
+        };
+        Some(self.open_as(&metadata, hold(), context))
     }
 
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>> {
@@ -175,6 +201,8 @@ struct LocalFile {
     key: u64,
     path: PathBuf,
     stamp: Stamp,
+    /// All its bytes, if they were read as it was opened.
+    held: Option<Vec<u8>>,
     was_pooled: AtomicBool,
 }
 
@@ -191,6 +219,10 @@ impl LocalFile {
 
 impl Disk for LocalFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        if let Some(held) = &self.held {
+            buffer.copy_from_slice(&held[offset as usize..][..buffer.len()]);
+            return Ok(());
+        }
         let (len, open) = (buffer.len() as u64, || File::open(&self.path).ok());
         if len >= LONG_READ {
             // The system follows one stream for each descriptor, so threads that share one lose their read-ahead.
@@ -204,6 +236,9 @@ impl Disk for LocalFile {
     }
 
     fn check_unchanged(&self) -> Result<()> {
+        if self.held.is_some() {
+            return Ok(());
+        }
         let file = self.borrow()?;
         file_pool::end_passing(self.key);
         self.stamp.check(&file)
@@ -212,6 +247,7 @@ impl Disk for LocalFile {
     fn announce(&self, range: Range<u64>) {
         // Whatever fails here is reported by the read itself.
         if range.end - range.start < LONG_READ
+            && self.held.is_none()
             && let Ok(file) = self.borrow()
         {
             announce(&file, range);

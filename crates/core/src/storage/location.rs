@@ -34,6 +34,12 @@ pub trait Place: fmt::Display + Send + Sync {
         self.open(context)
     }
 
+    /// Only on a disk: opens the file, and reads it at once if it has at most `most` bytes that the system has at hand.
+    /// `None` if that did not work out, for whatever reason.
+    fn open_and_hold(&self, _most: u64, _context: &Context) -> Option<Result<Object>> {
+        None
+    }
+
     /// The members of this folder, in any order.
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>>;
 
@@ -184,6 +190,14 @@ impl Location {
     pub async fn open_with_head(&self, len: u64) -> Result<Object> {
         let found = self.place.open_with_head(len, &self.context).await.at(self)?.inspect(|object| self.note(object));
         found.ok_or_else(|| Error::invalid("this is a folder, not a file").at(self))
+    }
+
+    /// Like [`Self::open`], for one of many small files that are all about to be read. See [`Place::open_and_hold`].
+    pub async fn open_and_hold(&self, most: u64) -> Result<Object> {
+        match self.place.open_and_hold(most, &self.context) {
+            Some(found) => found.at(self).inspect(|object| self.note(object)),
+            None => self.open().await,
+        }
     }
 
     /// Opens many files side by side.

@@ -23,6 +23,8 @@ const PAGE: u64 = 1000;
 const FILES_PER_TASK: usize = 64;
 /// One connection brings this much in less than a round trip.
 const LONGEST_HEAD: u64 = 4 << 20;
+/// Up to this length, a file on a disk is found in more time than it is read.
+const LONGEST_HELD: u64 = 20 << 10;
 const MOST_REMEMBERED: u64 = 4096;
 
 /// One version of a chunk's or a shard's file.
@@ -104,7 +106,16 @@ async fn look_up(folder: &Location, storage: &Storage, shape: &[u64], keys: &[St
     let open =
         async |location: Result<Location>| Ok(unless_absent(location?.open_with_head(head_len).await)?.map(file));
     if folder.local_path().is_some() {
-        let open_some = |keys: &&[String]| context.wait(open_in_turn(keys.iter().map(|key| open(folder.child(key)))));
+        // The files of smaller reads are remembered, and the engine's cache may have their chunks.
+        let holds = is_plain
+            && keys.len() > AT_ONCE
+            && head_len <= LONGEST_HELD
+            && head_len * keys.len() as u64 <= context.memory() / 32;
+        let open_local = async |key: &String| match folder.child(key)? {
+            location if holds => Ok(unless_absent(location.open_and_hold(head_len).await)?.map(file)),
+            location => open(Ok(location)).await,
+        };
+        let open_some = |keys: &&[String]| context.wait(open_in_turn(keys.iter().map(open_local)));
         let tasks: Vec<_> = keys.chunks(FILES_PER_TASK).collect();
         return Ok(context.map_parallel(&tasks, open_some)?.into_iter().flatten().collect());
     }
