@@ -16,6 +16,7 @@ STORAGE = {
     "swapped": {"dtype": ">i2", "chunks": (5, 16, 20)},
     "packed": {"dtype": "f4", "chunks": (8, 61, 7), "compression": "gzip", "shuffle": True},
     "packed and swapped": {"dtype": ">f8", "chunks": (37, 9, 53), "compression": "gzip", "shuffle": True},
+    "columns": {"dtype": "i8", "chunks": (37, 61, 1), "fillvalue": 5},
     "complex": {"dtype": ">c8", "chunks": (9, 9, 9), "shuffle": True},
 }
 
@@ -30,7 +31,7 @@ def path(tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=[1 << 30, 60_000], ids=["at once", "in slabs"])
+@pytest.fixture(params=[1 << 30, 60_000], ids=["much memory", "little memory"])
 def file(path, request):
     before = hs.configure()
     hs.configure(max_memory=request.param)
@@ -55,6 +56,7 @@ def keys(random):
     yield tuple(lists(37, 61, 53))
     yield *lists(37, 61, shape=(30, 40)), np.s_[1:4]
     yield np.s_[::2], *lists(61, 53)
+    yield from [np.nonzero(mask(37, 61, 53)), (np.s_[::-1], *np.nonzero(mask(61, 53)))]
     yield 3, np.s_[:], *lists(53)
     yield np.s_[:], *lists(61), 4
     yield from [np.s_[..., ::3], np.s_[::5, ::-2, ::-7], np.s_[:, :, 5]]

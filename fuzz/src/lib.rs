@@ -33,7 +33,7 @@ pub fn accepted<T>(result: Result<T>) -> Option<T> {
 
 /// Opens the source that a [`Folder`] names, and reads all of it.
 pub fn open_and_tour(input: &[u8]) -> Option<hyperslab::Node> {
-    let options = begin();
+    let options = OpenOptions { allow_incomplete: input.len().is_multiple_of(2), ..begin() };
     let root = accepted(options.open_location(Folder::unpack(input, &options.context)?))?;
     tour(&root);
     Some(root)

@@ -1,6 +1,7 @@
 """Reading what zarr-python and xarray write."""
 
 import json
+import os
 import shutil
 
 import numcodecs
@@ -270,3 +271,22 @@ def test_an_array_that_is_removed_or_rewritten_does_not_read_as_fill(tmp_path):
     shutil.rmtree(tmp_path / "a")
     with pytest.raises(hs.StorageError, match="removed or rewritten"):
         ours[:]
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs control of the page cache")
+def test_hundreds_of_small_chunks_that_are_cached_absent_rewritten_or_no_files(tmp_path):
+    values, chunks = np.arange(1, 3001).reshape(300, 10), tmp_path / "a.zarr/c"
+    written = zarr.create_array(tmp_path / "a.zarr", data=values, chunks=(1, 10))
+    array = hs.open(tmp_path / "a.zarr")
+    np.testing.assert_array_equal(array[...], values)
+
+    written[7] = values[7] = -1
+    written[8] = values[8] = 0
+    with (chunks / "9/0").open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    np.testing.assert_array_equal(array[...], values)
+
+    os.mkfifo(chunks / "8/0")
+    with pytest.raises(hs.Error, match="c/8/0: this is a pipe"):
+        array[...]

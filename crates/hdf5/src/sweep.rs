@@ -9,8 +9,8 @@ use crate::file::File;
 const LONGEST_GAP: u64 = 2 << 10;
 /// What is read at once stays in a core's own cache.
 const MOST_AT_ONCE: usize = 64;
-/// This many repay starting a thread.
-const PER_TASK: usize = 1024;
+/// This many repay starting a thread. The files of a fuzzer are small.
+const PER_TASK: usize = if cfg!(fuzzing) { 4 } else { 1024 };
 
 /// Whether a sweep is quicker than reading `count` structures in turn.
 pub fn pays(file: &File, count: usize) -> bool {

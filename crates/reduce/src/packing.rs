@@ -93,11 +93,6 @@ impl Packing {
         self.missing.dedup();
     }
 
-    /// Whether physical values are just the stored ones.
-    pub fn is_identity(&self) -> bool {
-        !self.sign_differs && self.float().is_none()
-    }
-
     /// The float type of physical values, as xarray chooses it, or `None` if they need no conversion to floats.
     pub fn float(&self) -> Option<Number> {
         let (kind, size) = (self.number.kind(), self.number.size());

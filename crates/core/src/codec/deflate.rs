@@ -56,3 +56,19 @@ impl Deflate {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn padding_does_not_complete_a_stream_that_is_cut_short() {
+        let plain: Vec<u8> = (0..40_000_u32).map(|n| if n < 999 { (n * n / 7) as u8 } else { 0 }).collect();
+        let (mut compressor, mut output) = (libdeflater::Compressor::default(), vec![0; plain.len()]);
+        let mut stored = vec![0; 2000];
+        let len = compressor.zlib_compress(&plain, &mut stored).unwrap();
+        assert_eq!(Deflate::Zlib.decode(&stored[..len], &mut output).unwrap(), plain.len());
+        assert_eq!(output, plain);
+        assert!((0..len).all(|cut| Deflate::Zlib.decode(&stored[..cut], &mut output).is_err()));
+    }
+}

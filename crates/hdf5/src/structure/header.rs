@@ -191,11 +191,11 @@ impl Header {
         mut visit: impl FnMut(RawMessage<'a>) -> Result<()>,
     ) -> Result<()> {
         let (kind_width, reserved) = if self.is_old { (2, 3) } else { (1, 0) };
-        let order_width = if self.tracks_order { 2 } else { 0 };
+        let (order_width, all_len) = (if self.tracks_order { 2 } else { 0 }, cursor.rest().len());
         while cursor.rest().len() >= kind_width + 3 + reserved + order_width {
             let (kind, len, flags) = (cursor.uint(kind_width)? as u16, cursor.size(2)?, cursor.u8()?);
             let creation_order = cursor.skip(reserved)?.uint(order_width)? as u16;
-            if self.is_old && !(len.is_multiple_of(8) && block.len().is_multiple_of(8)) {
+            if self.is_old && !(len.is_multiple_of(8) && all_len.is_multiple_of(8)) {
                 return Err(cursor.damaged("its messages are not aligned"));
             }
             let body = cursor.take(len)?;
