@@ -112,3 +112,28 @@ def test_a_group_with_many_links_is_copied_whole_behind_each(tmp_path):
             file[f"entry_{number}"] = file["instrument"]
     hs.rechunk(tmp_path / "a.h5", tmp_path / "a.zarr")
     assert sum(isinstance(node, hs.Array) for _, node in hs.open(tmp_path / "a.zarr").walk()) == 41
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("allow_outside", lambda f: hs.open(f.source, allow_outside="false")),
+        ("where", lambda f: f.table("a", where="a > 1")),
+        ("where", lambda f: f.table("a", where={0: (1, 2)})),
+        ("columns", lambda f: f.table(f["a"])),
+        ("arrays", lambda f: f.read({0: 1})),
+        ("raw", lambda f: f["a"].sum(raw="no")),
+        ("fields", lambda f: f["a"].between(0, 1, fields=3)),
+        ("mode", lambda f: f["a"].between(0, 1, mode=None)),
+        ("compressor", lambda f: hs.rechunk(f, f.source + ".zarr", compressor=zarr.codecs.ZstdCodec())),
+        ("overwrite", lambda f: hs.rechunk(f, f.source + ".zarr", overwrite="no")),
+        ("threads", lambda f: hs.configure(threads="2")),
+        ("source", lambda f: hs.table(None, "a")),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(tmp_path, name, call):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["a"] = VALUES
+    group = hs.open(tmp_path / "a.h5", allow_incomplete=1)
+    with pytest.raises(hs.ArgumentError, match=f"^(a )?{name} "):
+        call(group)

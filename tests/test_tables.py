@@ -149,3 +149,9 @@ def test_large_integers_with_a_fill_value_are_never_rounded(command, tmp_path):
         file.table("t")
     with pytest.raises(hs.ArgumentError, match="without rounding"):
         hs.table([path, write_times(tmp_path / "b.h5", "m", [1, 2])], "t", where)
+
+
+def test_an_open_group_is_a_source_and_no_list_of_its_members(path):
+    root = hs.open(path)
+    for found in hs.table(root["beam"], "ns"), hs.table(root, "ns", groups="beam"):
+        np.testing.assert_array_equal(found["ns"], COLUMNS["ns"])

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from ._errors import ArgumentError
+from ._frames import as_names, word
 from ._quantities import Time, to_nanoseconds
 from ._reducible import Reducible
 
@@ -108,8 +109,9 @@ class Array(Reducible):
             fields: The fields to keep, in this order. Without it, all.
             mode: As in strax: "fully_contained", "touching", or "skip" for all rows of the chunks in the range.
         """
-        names = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
-        return self._handle.between(to_nanoseconds(start_ns, "start_ns"), to_nanoseconds(end_ns, "end_ns"), names, mode)
+        names = None if fields is None else as_names(fields, "fields")
+        start, end = to_nanoseconds(start_ns, "start_ns"), to_nanoseconds(end_ns, "end_ns")
+        return self._handle.between(start, end, names, word(mode, "mode"))
 
     def to_dask(self, chunks: Any = None) -> Any:
         """A Dask array of the stored values, whose blocks are whole numbers of stored chunks or frames.

@@ -1,4 +1,4 @@
-"""Checks of the paths, numbers and shapes that users give, and the layout of raw frames that these make up."""
+"""Checks of the paths, names, numbers and shapes that users give, and the layout of raw frames that these make up."""
 
 import numbers
 import operator
@@ -33,6 +33,26 @@ def real(value: Any, name: str) -> float:
     if not isinstance(value, numbers.Real):
         raise ArgumentError(f"{name} takes real numbers, not {value!r}")
     return float(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    """Text is refused, because "false" would count as true."""
+    if value is not None and not isinstance(value, numbers.Integral | np.bool_):
+        raise ArgumentError(f"{name} takes True or False, not {value!r:.100}")
+    return bool(value)
+
+
+def word(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise ArgumentError(f"{name} takes a name as text, not {value!r:.100}")
+    return value
+
+
+def as_names(names: str | Iterable[str], name: str) -> list[str]:
+    """One name is a list of one, and not of its letters."""
+    return [
+        word(one, name) for one in ([names] if isinstance(names, str) or not isinstance(names, Iterable) else names)
+    ]
 
 
 def path_text(path: Any) -> str:

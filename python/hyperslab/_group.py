@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning, NoSuchKeyError
+from ._frames import as_names, flag, word
 from ._node import Node, Recipe
 from ._notebook import group_html
 
@@ -72,8 +73,8 @@ class Group(Node[_native.Group], Mapping[str, Any]):
 
         >>> f.read({"gt1l/heights/h_ph": np.s_[:1000], "gt2l/heights/h_ph": np.s_[500:]})
         """
-        keys = arrays if isinstance(arrays, Mapping) else dict.fromkeys(as_names(arrays), ...)
-        parts = list(zip(self._handle.arrays(list(keys)), keys.values(), strict=True))
+        keys = arrays if isinstance(arrays, Mapping) else dict.fromkeys(as_names(arrays, "arrays"), ...)
+        parts = list(zip(self._handle.arrays(as_names(keys, "arrays")), keys.values(), strict=True))
         return dict(zip(keys, _native.read_many(parts), strict=True))
 
     def table(
@@ -96,9 +97,12 @@ class Group(Node[_native.Group], Mapping[str, Any]):
             raw: Compare and return stored values.
             decode_times: Return `datetime64[ns]` for columns whose units count from a date. Ranges stay numbers.
         """
-        names = as_names(columns)
-        filters = [(name, *_limits(name, limits)) for name, limits in (where or {}).items()]
-        return dict(zip(names, self._handle.table(names, filters, raw, decode_times), strict=True))
+        if where is not None and not isinstance(where, Mapping):
+            raise ArgumentError(f"where takes a dict such as {{'lat': (60, 61)}}, not {where!r:.100}")
+        names = as_names(columns, "columns")
+        filters = [(word(name, "where"), *_limits(name, limits)) for name, limits in (where or {}).items()]
+        found = self._handle.table(names, filters, flag(raw, "raw"), flag(decode_times, "decode_times"))
+        return dict(zip(names, found, strict=True))
 
     def _member(self, path: str, handle: _native.Group | _native.Array) -> "Group | Array":
         return wrap(handle, (operator.getitem, (self, path)))
@@ -112,14 +116,6 @@ class Group(Node[_native.Group], Mapping[str, Any]):
 
 def wrap(handle: _native.Group | _native.Array, recipe: Recipe) -> Group | Array:
     return Group(handle, recipe) if isinstance(handle, _native.Group) else Array(handle, recipe)
-
-
-def as_names(names: str | Iterable[str]) -> list[str]:
-    """One name is a list of one, and not of its letters."""
-    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    if not all(isinstance(name, str) for name in listed):
-        raise ArgumentError(f"expected names, not {listed!r:.100}")
-    return listed
 
 
 def _limits(name: str, limits: Any) -> tuple[float, float]:

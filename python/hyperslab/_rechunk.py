@@ -7,8 +7,8 @@ from typing import Any
 from . import _native
 from ._array import Array
 from ._errors import ArgumentError, DataWarning
-from ._frames import PathOrUrl, path_text, paths_of
-from ._group import Group, as_names
+from ._frames import PathOrUrl, as_names, flag, path_text, paths_of, word
+from ._group import Group
 from ._quantities import Lengths, Size, to_bytes, to_lengths, to_nanoseconds
 from ._reports import StoreReport, ZarrReport
 from ._storage import StorageOptions, native_options
@@ -59,7 +59,7 @@ def rechunk(
         A `ZarrReport`, a `StoreReport`, or a list of those for many stores. If some of many fail, the others are still
         done, and then the first error is raised with the rest as its notes.
     """
-    if in_place and dest is not None:
+    if flag(in_place, "in_place") and dest is not None:
         raise ArgumentError("give dest or in_place=True, not both")
     if not in_place and dest is None:
         raise ArgumentError("give dest, or in_place=True to replace the source")
@@ -69,16 +69,16 @@ def rechunk(
         raise ArgumentError(f"min_gap cannot be negative, as {min_gap} is")
     keywords = {
         "target_size": to_bytes(target_size),
-        "compressor": compressor,
+        "compressor": None if compressor is None else word(compressor, "compressor"),
         "min_gap": gap,
         "max_memory": to_bytes(max_memory),
-        "overwrite": bool(overwrite),
-        "dry_run": bool(dry_run),
+        "overwrite": flag(overwrite, "overwrite"),
+        "dry_run": flag(dry_run, "dry_run"),
         "zarr": {
             "chunks": to_lengths(chunks, "chunks"),
             "shards": to_lengths(shards, "shards"),
             "zarr_format": None if zarr_format is None else str(zarr_format),
-            "drop": as_names(drop),
+            "drop": as_names(drop, "drop"),
         },
     }
     destination = None if dest is None else path_text(dest)

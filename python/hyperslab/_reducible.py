@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
 from ._errors import ArgumentError
+from ._frames import flag
 from ._node import Node
 from ._packed import pack
 from .reductions import ApplyMasks, Axes, CenterOfMass, Max, Mean, Min, Reduction, Std, Sum
@@ -52,7 +53,7 @@ class Reducible(Node[_native.Array]):
         """
         if not all(isinstance(reduction, Reduction) for reduction in reductions):
             raise ArgumentError("reduce takes instances of the classes in hyperslab.reductions, such as Sum(axis=0)")
-        shape = self._handle.shape or ()
+        shape, raw = self._handle.shape or (), flag(raw, "raw")
         given = {"where": None if where is True else where, "dark": dark, "gain": gain}
         packed = [None if value is None else pack(value, name) for name, value in given.items()]
         wanted = [reduction._wanted(shape) for reduction in reductions]

@@ -1,7 +1,7 @@
 """What all sources in a process share."""
 
 from . import _native
-from ._errors import ArgumentError
+from ._frames import whole
 from ._quantities import Size, to_bytes
 
 
@@ -10,8 +10,7 @@ def configure(*, threads: int | None = None, max_memory: Size | None = None) -> 
 
     The defaults are all cores and 1 GiB. The budget covers buffers and caches, not the results that you ask for.
     """
-    if threads is not None and threads < 1:
-        raise ArgumentError(f"threads must be at least 1, not {threads}")
+    threads = None if threads is None else whole(threads, "threads", least=1)
     threads, budget = _native.configure(threads, to_bytes(max_memory))
     return {"threads": threads, "max_memory": budget}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import _native
 from ._errors import AccessError, ArgumentError, foreign_errors
+from ._frames import flag
 
 StorageOptions = Mapping[str, Any]
 
@@ -82,7 +83,7 @@ def native_options(
     storage_options: StorageOptions | None, allow_outside: bool = False, allow_incomplete: bool = False
 ) -> _native.Options:
     storage = None if storage_options is None else _arrange(storage_options)
-    return _native.Options(allow_outside, allow_incomplete, storage)
+    return _native.Options(flag(allow_outside, "allow_outside"), flag(allow_incomplete, "allow_incomplete"), storage)
 
 
 def _arrange(storage_options: StorageOptions) -> Storage:

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import ArgumentError
 from ._file_like import is_file_like
-from ._frames import PathOrUrl
-from ._group import Group, as_names
+from ._frames import PathOrUrl, as_names
+from ._group import Group
+from ._node import Node
 from ._open import open
 from ._side_by_side import side_by_side
 from ._storage import StorageOptions
@@ -22,11 +23,11 @@ _AT_ONCE_ON_DISK = 2
 
 
 def table(
-    sources: PathOrUrl | Iterable[Any],
+    sources: PathOrUrl | Group | Iterable[Any],
     columns: str | Iterable[str],
     where: Mapping[str, Any] | None = None,
     *,
-    groups: str | Iterable[str] = "/",
+    groups: str | Iterable[str] = ".",
     label: bool = False,
     raw: bool = False,
     decode_times: bool = False,
@@ -37,16 +38,20 @@ def table(
     >>> hs.table(urls, ["delta_time", "h_ph"], {"lat_ph": (60, 61)}, groups="gt1l/heights", decode_times=True)
 
     Args:
-        sources: What `open` takes, or several such.
+        sources: What `open` takes or gives, or several such.
         groups: The groups to take from each source. A source that lacks one is an error.
         label: Add the columns "source" and "group", which say where each row is from.
     """
-    sources = [sources] if isinstance(sources, str | os.PathLike) or is_file_like(sources) else list(sources)
-    names, paths = as_names(columns), as_names(groups)
+    is_one = isinstance(sources, str | bytes | Node) or is_file_like(sources) or not isinstance(sources, Iterable)
+    sources = [sources] if is_one else list(cast(Iterable[Any], sources))
+    names, paths = as_names(columns, "columns"), as_names(groups, "groups")
     if not (sources and names and paths):
         raise ArgumentError("a table needs at least one source, one group and one column")
     if label and {"source", "group"} & set(names):
         raise ArgumentError("label=True would hide a column that is named 'source' or 'group'")
+
+    def opened(source: Any) -> Any:
+        return source if isinstance(source, Node) else open(source, storage_options=storage_options)
 
     def read(root: Any, path: str) -> dict[str, NDArray[Any]]:
         group = root[path] if isinstance(root, Group) else root
@@ -58,7 +63,7 @@ def table(
 
     is_local = all(isinstance(source, str | os.PathLike) and "://" not in str(source) for source in sources)
     at_once = _AT_ONCE_ON_DISK if is_local else _AT_ONCE
-    roots = side_by_side(lambda source: open(source, storage_options=storage_options), sources, at_once)
+    roots = side_by_side(opened, sources, at_once)
     parts = side_by_side(lambda place: read(*place), [(root, path) for root in roots for path in paths], at_once)
     found = list(parts[0])
     joined = side_by_side(lambda name: _join(name, [part.pop(name) for part in parts]), found, _AT_ONCE_ON_DISK)

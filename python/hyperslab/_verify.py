@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from . import _native
 from ._array import Array
-from ._frames import PathOrUrl, path_text
-from ._group import Group, as_names
+from ._frames import PathOrUrl, as_names, path_text
+from ._group import Group
 from ._quantities import Size, to_bytes
 from ._storage import StorageOptions, native_options
 
@@ -38,7 +38,7 @@ def verify(
     """
     theirs = None if other is None else _to_native(other)
     options = native_options(storage_options)
-    return Verified(*_native.verify(_to_native(source), theirs, as_names(drop), to_bytes(max_memory), options))
+    return Verified(*_native.verify(_to_native(source), theirs, as_names(drop, "drop"), to_bytes(max_memory), options))
 
 
 def _to_native(source: PathOrUrl | Array | Group) -> _native.Array | _native.Group | str:

@@ -5,8 +5,10 @@ import shutil
 import sys
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 from hdf5.checks import assert_file_reads_like_h5py
 
 import hyperslab as hs
@@ -29,7 +31,8 @@ def refused(cause):
 
 
 @pytest.mark.parametrize("version", ["earliest", "v108", "latest"])
-def test_a_live_writer_may_have_newer_values(path, version):
+def test_a_live_writer_may_have_newer_values(path, version, monkeypatch):
+    monkeypatch.delenv("HDF5_USE_FILE_LOCKING", raising=False)
     with h5py.File(path, "w", libver=version, locking=True) as file:
         dataset = file.create_dataset("a", data=[1, 2], chunks=(2,))
         file.flush()
@@ -77,6 +80,31 @@ def test_what_was_flushed_is_read_and_what_was_cached_is_no_fill(path, version, 
         assert hs.open(crashed, allow_incomplete=True)["a"][:].tolist() == theirs["a"][:].tolist() == [1, 1, 0, 0]
 
 
+def test_a_synced_netcdf_file_with_a_grid_mapping(path):
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("time")
+        file.createVariable("a", "f4", "time")[:2] = 1
+        file.createVariable("crs", "i4").grid_mapping_name = "latitude_longitude"
+        file.sync()
+        crashed = shutil.copy(path, path.with_name("crashed.nc"))
+    with xr.open_dataset(crashed, engine="netcdf4") as theirs:
+        xr.testing.assert_identical(xr.open_dataset(crashed, engine="hyperslab").load(), theirs)
+
+
+def test_locks_are_shared_with_readers_given_back_and_can_be_turned_off(path, monkeypatch):
+    with h5py.File(path, "w", locking=True) as file:
+        file["a"] = [1]
+        file.flush()
+        crashed = crash(file, path)
+        monkeypatch.setenv("HDF5_USE_FILE_LOCKING", "FALSE")
+        assert hs.open(path)["a"][0] == 1
+    monkeypatch.delenv("HDF5_USE_FILE_LOCKING")
+    with h5py.File(crashed, locking=True):
+        ours = hs.open(crashed)["a"]
+    with h5py.File(crashed, "r+", locking=True) as file:
+        assert file["a"].shape == ours.shape
+
+
 def test_a_file_that_is_linked_to_is_held_to_the_same_rule(path):
     with h5py.File(path.with_name("top.h5"), "w") as file:
         file["link"] = h5py.ExternalLink("a.h5", "a")
@@ -116,6 +144,10 @@ def test_only_the_elements_without_a_source_are_refused(master):
 def test_every_front_end_can_allow_it(master, command):
     expected, output = [1, 1, 2, -2, -1, -1, -1, -1, -1], master.with_name("a.npy")
     assert pickle.loads(pickle.dumps(hs.open(master, allow_incomplete=True)["a"]))[:, 0].tolist() == expected
+    opened, copy = hs.open(master, allow_incomplete=True), master.with_name("a.zarr")
+    assert hs.table([opened, opened], "a", raw=True)["a"][:, 0].tolist() == 2 * expected
+    hs.rechunk(opened, copy)
+    assert hs.verify(opened, copy).arrays == 1
     assert "--allow-incomplete" in command("read", master, "a", "-o", output, status=1).stderr
     command("read", master, "a", "-o", output, "--allow-incomplete")
     assert np.load(output)[:, 0].tolist() == expected

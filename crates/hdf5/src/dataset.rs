@@ -135,7 +135,8 @@ impl Dataset {
                 conversion.clone(),
             ))
         };
-        let unwritten = || file.check_unwritten().and_then(|()| content.delivered_fill(!content.fill.is_never_written));
+        let unwritten =
+            || file.check_unwritten(shape).and_then(|()| content.delivered_fill(!content.fill.is_never_written));
         match &content.storage {
             Storage::Unwritten => Ok(vec![Piece::filled(unwritten()?, Selection::all(&selection.shape()).axes)]),
             Storage::Compact(bytes) => {

@@ -126,17 +126,16 @@ impl File {
 
     /// The HDF5 file that this one calls `name`, or `None` if there is none.
     pub async fn neighbour(&self, name: &str, role: Role) -> Result<Option<Self>> {
+        let relative = |opened| Self { opened, family: self.family.clone() };
         let load = Box::pin(async {
             let Some((location, object)) = self.family.neighbourhood.open(&self.location, name, role).await? else {
                 return Ok(None);
             };
             let opened = Opened::new(&location, &object).await?;
-            Ok(Some(Arc::new(opened.ok_or_else(|| Error::corrupt("this is not an HDF5 file").at(&object))?)))
+            let opened = opened.ok_or_else(|| Error::corrupt("this is not an HDF5 file").at(&object))?;
+            Ok(Some(relative(Arc::new(opened)).checked().await?.opened))
         });
-        match &*self.cached(self.number_of(name), 0, load).await? {
-            Some(opened) => Self { opened: opened.clone(), family: self.family.clone() }.checked().await.map(Some),
-            None => Ok(None),
-        }
+        Ok(Option::clone(&*self.cached(self.number_of(name), 0, load).await?).map(relative))
     }
 
     /// The file of raw data that this one calls `name`.

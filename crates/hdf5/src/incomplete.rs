@@ -1,5 +1,6 @@
 //! Refuses to put fill values or stale bytes in the place of data that may exist, unless the user allows it.
 
+use std::env;
 use std::fmt::Display;
 use std::fs::{self, TryLockError};
 use std::path::Path;
@@ -15,7 +16,7 @@ impl File {
         if self.allows_incomplete() {
             return Ok(());
         }
-        let remedy = "to read it as it is, pass allow_incomplete=True (--allow-incomplete on the command line)";
+        let remedy = "to read it as it is, open it with allow_incomplete=True (--allow-incomplete on the command line)";
         Err(Error::new(kind, format_args!("{cause}; {remedy}")))
     }
 
@@ -33,9 +34,10 @@ impl File {
         self.tolerate(ErrorKind::Corrupt, cause).at(&self.object)
     }
 
-    /// Before a part without storage is read as the fill value. A writer may have had it in its cache.
-    pub fn check_unwritten(&self) -> Result<()> {
-        if self.superblock.writer == Writer::Closed {
+    /// Before a part without storage is read as the fill value. A writer may have had it in its cache. But a scalar
+    /// without storage is there for its attributes, as the grid mapping of a NetCDF file is.
+    pub fn check_unwritten(&self, shape: &[u64]) -> Result<()> {
+        if self.superblock.writer == Writer::Closed || shape.is_empty() {
             return Ok(());
         }
         self.tolerate(ErrorKind::Corrupt, "the file's writer has not closed it, and has not stored this part")
@@ -43,6 +45,14 @@ impl File {
 }
 
 /// Whether a writer holds libhdf5's lock. Where there are no locks, none does.
+///
+/// Asking takes a shared lock for a moment. On Windows that would fail the writes of a program that takes none, and
+/// libhdf5's switch is set where locks hang or do harm.
 fn is_locked(path: &Path) -> bool {
-    fs::File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    if cfg!(windows) || env::var("HDF5_USE_FILE_LOCKING").is_ok_and(|value| matches!(&*value, "FALSE" | "0")) {
+        return false;
+    }
+    // Closing alone would leave the lock with a child that another thread has just forked.
+    let probe = |file: fs::File| file.try_lock_shared().map(|()| file.unlock());
+    matches!(fs::File::open(path).map(probe), Ok(Err(TryLockError::WouldBlock)))
 }

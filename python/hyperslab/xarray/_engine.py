@@ -11,7 +11,8 @@ from xarray.backends import BackendEntrypoint
 from xarray.conventions import decode_cf_variables
 
 from .._errors import ArgumentError
-from .._group import Group, as_names
+from .._frames import as_names
+from .._group import Group
 from .._open import open
 from .._side_by_side import side_by_side
 from .._storage import with_credentials
@@ -55,7 +56,8 @@ class _Options:
 
     @cached_property
     def _picked_and_dropped(self) -> list[set[str]]:
-        return [set(() if names is None else as_names(names)) for names in (self.pick_variables, self.drop_variables)]
+        given = {"pick_variables": self.pick_variables, "drop_variables": self.drop_variables}
+        return [set(() if names is None else as_names(names, keyword)) for keyword, names in given.items()]
 
     def wants(self, name: str) -> bool:
         picked, dropped = self._picked_and_dropped

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._errors import ArgumentError
-from .._group import as_names
+from .._frames import as_names
 from ._coordinates import coordinate_names, is_phony
 from ._stored import StoredGroup
 
@@ -17,7 +17,7 @@ _STORED_ONLY = {"units", "calendar", "dtype", "_FillValue", "missing_value", "sc
 
 def name_dimensions(stored: StoredGroup, col_coords: Mapping[str, str | Sequence[str]]) -> None:
     """Names the axes of the given variables. An axis that had no true name gets the new one in all that share it."""
-    given = {name: tuple(as_names(dims)) for name, dims in col_coords.items() if name in stored.variables}
+    given = {name: tuple(as_names(dims, "col_coords")) for name, dims in col_coords.items() if name in stored.variables}
     renamed: dict[str, str] = {}
     for name, dims in given.items():
         old = stored.variables[name].dims
