@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._errors import ArgumentError
+from ._errors import ArgumentError, Error
 from ._frames import as_names, word
 from ._quantities import Time, to_nanoseconds
 from ._reducible import Reducible
@@ -155,7 +155,7 @@ class Array(Reducible):
     def __repr__(self) -> str:
         try:
             dtype = str(self.dtype)
-        except ValueError:
+        except Error:
             dtype = "unreadable"
         return f"<hyperslab.Array {self._place!r}: shape {self.shape}, dtype {dtype}>"
 

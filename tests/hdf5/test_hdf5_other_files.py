@@ -166,6 +166,9 @@ def test_a_dataset_without_any_of_its_sources_does_not_pass_for_empty(tmp_path, 
     write_unlimited(tmp_path / "a.h5", [(name, ((0, 0), (UNLIMITED, 1), (2, 1), (2, 3)), ((0, 0), (count, 3)))])
     with pytest.raises(FileNotFoundError, match=r"0\.h5:data does not exist"):
         hs.open(tmp_path / "a.h5")["a"].sum()
+    ours = hs.open(tmp_path / "a.h5")["a"]
+    assert "unreadable" in repr(ours)
+    assert "a.h5" in ours._repr_html_()
     assert hs.open(tmp_path / "a.h5", allow_incomplete=True)["a"][:].shape == (0, 3)
 
 
