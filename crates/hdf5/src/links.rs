@@ -46,9 +46,7 @@ impl Links {
         let load = async {
             let mut all: Vec<Link> = collect(file, header, None).await?;
             let tracks_order = tracks_order(file, header)?;
-            all.sort_by(
-                |a, b| if tracks_order { a.creation_order.cmp(&b.creation_order) } else { a.name.cmp(&b.name) },
-            );
+            sort(&mut all, tracks_order, |link| (link.creation_order, &link.name));
             Ok(Self { all, by_name: OnceLock::new(), by_address: OnceLock::new(), tracks_order })
         };
         file.cached(address, 0, load).await
@@ -80,18 +78,46 @@ impl Links {
     }
 }
 
-/// A listing keeps either whole links or their names.
+/// A listing keeps whole links, or only as much of them as it needs. In a large group that halves its time.
 impl From<Link> for String {
     fn from(link: Link) -> Self {
         link.name
     }
 }
 
-/// The sorted names alone, which takes half the time of [`Links::read`] in a large group.
+pub struct Member {
+    pub name: String,
+    creation_order: u64,
+    /// Of its header, if the link is hard.
+    pub address: Option<u64>,
+}
+
+impl From<Link> for Member {
+    fn from(Link { name, creation_order, target, .. }: Link) -> Self {
+        Self { name, creation_order, address: if let Target::Hard(address) = target { Some(address) } else { None } }
+    }
+}
+
+/// The names, sorted.
 pub async fn names(file: &File, header: &Header) -> Result<Vec<String>> {
     let mut names: Vec<String> = collect(file, header, None).await?;
     names.sort();
     Ok(names)
+}
+
+/// In the order of [`Links::all`].
+pub async fn members(file: &File, header: &Header) -> Result<Vec<Member>> {
+    let (mut members, tracks_order) = (collect::<Member>(file, header, None).await?, tracks_order(file, header)?);
+    sort(&mut members, tracks_order, |member| (member.creation_order, &member.name));
+    Ok(members)
+}
+
+fn sort<T>(links: &mut [T], tracks_order: bool, order_and_name: impl Fn(&T) -> (u64, &str)) {
+    if tracks_order {
+        links.sort_by_key(|link| order_and_name(link).0);
+    } else {
+        links.sort_by(|a, b| order_and_name(a).1.cmp(order_and_name(b).1));
+    }
 }
 
 pub fn tracks_order(file: &File, header: &Header) -> Result<bool> {

@@ -18,6 +18,7 @@ use crate::{Context, Error, ErrorKind, Result};
 /// Within a longer range, the system reads ahead by itself.
 const LONG_READ: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub(super) struct LocalPlace {
     /// As the user gave it, for messages.
     shown: PathBuf,
@@ -32,9 +33,9 @@ impl LocalPlace {
         Ok(Self { shown: path.to_owned(), absolute: std::path::absolute(path)? })
     }
 
-    fn join(&self, name: &OsStr) -> Arc<Self> {
-        let shown = if self.shown == Path::new(".") { name.into() } else { self.shown.join(name) };
-        Arc::new(Self { shown, absolute: self.absolute.join(name) })
+    fn join(&self, name: &OsStr) -> Self {
+        let shown = if self.shown == Path::new(".") { name.into() } else { joined(&self.shown, name) };
+        Self { shown, absolute: joined(&self.absolute, name) }
     }
 
     fn open_now(&self, context: &Context) -> Result<Option<Object>> {
@@ -45,14 +46,15 @@ impl LocalPlace {
         if !metadata.is_file() {
             return Err(Error::invalid("this is a pipe or a device, not a regular file"));
         }
-        self.open_as(&metadata, None, context).map(Some)
+        self.clone().into_object(&metadata, None, context).map(Some)
     }
 
-    fn open_as(&self, metadata: &Metadata, held: Option<Vec<u8>>, context: &Context) -> Result<Object> {
+    fn into_object(self, metadata: &Metadata, held: Option<Vec<u8>>, context: &Context) -> Result<Object> {
         context.announce_file(&self.absolute, metadata.len())?;
-        let (key, path) = (file_pool::new_key(), self.absolute.clone());
+        let (key, path) = (file_pool::new_key(), self.absolute);
         let file = LocalFile { key, path, stamp: Stamp::of(metadata), held, was_pooled: AtomicBool::new(false) };
-        Ok(Object::new(self.to_string(), metadata.len(), Backend::Disk(Box::new(file)), context))
+        let name = self.shown.into_os_string().into_string().unwrap_or_else(|name| name.display().to_string());
+        Ok(Object::new(name, metadata.len(), Backend::Disk(Box::new(file)), context))
     }
 
     fn list_now(&self, context: &Context) -> Result<Vec<Entry>> {
@@ -61,7 +63,7 @@ impl LocalPlace {
             let (kind, name) = (entry.file_type()?, entry.file_name());
             Ok(Entry {
                 is_folder: kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()),
-                location: Location::new(self.join(&name), context),
+                location: Location::new(Arc::new(self.join(&name)), context),
                 name: name.to_string_lossy().into_owned(),
             })
         };
@@ -69,14 +71,21 @@ impl LocalPlace {
     }
 }
 
+/// [`Path::join`] with one allocation.
+fn joined(folder: &Path, name: &OsStr) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.len());
+    path.extend([folder.as_os_str(), name]);
+    path
+}
+
 impl Place for LocalPlace {
     fn child(&self, name: &str) -> Arc<dyn Place> {
-        self.join(name.as_ref())
+        Arc::new(self.join(name.as_ref()))
     }
 
     fn parent(&self) -> Option<Arc<dyn Place>> {
         if self.absolute.components().next_back() == Some(Component::ParentDir) {
-            return Some(self.join("..".as_ref()));
+            return Some(self.child(".."));
         }
         let absolute = self.absolute.parent()?.to_owned();
         let shown = match self.shown.parent().filter(|_| self.shown.file_name().is_some()) {
@@ -97,26 +106,28 @@ impl Place for LocalPlace {
         async { self.open_now(context) }.boxed()
     }
 
-    /// Finding a file by its path takes longer than reading a few kB, and this way it is found only once.
+    /// Following a long path takes more time than reading a few kB. This way each file is found once, and from nearby.
     #[cfg(target_os = "linux")]
-    fn open_and_hold(&self, most: u64, context: &Context) -> Option<Result<Object>> {
-        use rustix::fs::{Mode, OFlags};
+    fn open_and_hold(&self, paths: &[String], most: u64, context: &Context) -> Vec<Option<Result<Object>>> {
+        use rustix::fs::{Mode, OFlags, open, openat};
         use rustix::io::{ReadWriteFlags, preadv2};
 
-        if !file_pool::has_room_for_threads() {
-            return None;
-        }
-        // A pipe in the file's place must not block.
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-        let file = File::from(rustix::fs::open(&self.absolute, flags, Mode::empty()).ok()?);
-        let metadata = file.metadata().ok().filter(Metadata::is_file)?;
-        let hold = || {
+        let open_folder = || open(&self.absolute, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+        let Some(folder) = file_pool::has_room_for_threads().then(open_folder).flatten() else { return Vec::new() };
+        let hold = |file: &File, metadata: &Metadata| {
             let mut bytes = vec![0; Some(metadata.len()).filter(|len| *len <= most)? as usize];
             // What is not in the page cache is left to the engine, which has the disk work on many files at once.
-            let len = preadv2(&file, &mut [io::IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
-            (len == bytes.len() && Stamp::of(&metadata).check(&file).is_ok()).then_some(bytes)
+            let len = preadv2(file, &mut [io::IoSliceMut::new(&mut bytes)], 0, ReadWriteFlags::NOWAIT).ok()?;
+            (len == bytes.len() && Stamp::of(metadata).check(file).is_ok()).then_some(bytes)
         };
-        Some(self.open_as(&metadata, hold(), context))
+        let open_one = |path: &String| {
+            // A pipe in the file's place must not block.
+            let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+            let file = File::from(openat(&folder, path, flags, Mode::empty()).ok()?);
+            let metadata = file.metadata().ok().filter(Metadata::is_file)?;
+            Some(self.join(path.as_ref()).into_object(&metadata, hold(&file, &metadata), context))
+        };
+        paths.iter().map(open_one).collect()
     }
 
     fn list<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Result<Vec<Entry>>> {

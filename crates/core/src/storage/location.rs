@@ -34,10 +34,10 @@ pub trait Place: fmt::Display + Send + Sync {
         self.open(context)
     }
 
-    /// Only on a disk: opens the file, and reads it at once if it has at most `most` bytes that the system has at hand.
-    /// `None` if that did not work out, for whatever reason.
-    fn open_and_hold(&self, _most: u64, _context: &Context) -> Option<Result<Object>> {
-        None
+    /// Only on a disk: opens the files at these paths below this folder, and at once reads those of at most `most` bytes
+    /// that the system has at hand. Where that did not work out, for whatever reason, there is no result.
+    fn open_and_hold(&self, _paths: &[String], _most: u64, _context: &Context) -> Vec<Option<Result<Object>>> {
+        Vec::new()
     }
 
     /// The members of this folder, in any order.
@@ -192,12 +192,18 @@ impl Location {
         found.ok_or_else(|| Error::invalid("this is a folder, not a file").at(self))
     }
 
-    /// Like [`Self::open`], for one of many small files that are all about to be read. See [`Place::open_and_hold`].
-    pub async fn open_and_hold(&self, most: u64) -> Result<Object> {
-        match self.place.open_and_hold(most, &self.context) {
-            Some(found) => found.at(self).inspect(|object| self.note(object)),
-            None => self.open().await,
+    /// Opens small files below this folder that are all about to be read. See [`Place::open_and_hold`].
+    pub async fn open_and_hold(&self, paths: &[String], most: u64) -> Result<Vec<Result<Object>>> {
+        let locations = paths.iter().map(|path| self.child(path)).collect::<Result<Vec<_>>>()?;
+        let mut held = self.place.open_and_hold(paths, most, &self.context).into_iter();
+        let mut opened = Vec::with_capacity(paths.len());
+        for location in &locations {
+            opened.push(match held.next().flatten() {
+                Some(found) => found.at(location).inspect(|object| location.note(object)),
+                None => location.open().await,
+            });
         }
+        Ok(opened)
     }
 
     /// Opens many files side by side.

@@ -19,9 +19,10 @@ use crate::element::Dialect;
 use crate::entity::Entity;
 use crate::faults::unless_unreadable;
 use crate::file::File;
+use crate::links::Member;
 use crate::message::datatype::{Class, Datatype};
 use crate::message::layout::{Chunking, Layout};
-use crate::message::link::{Dense, Link, Target};
+use crate::message::link::Dense;
 use crate::structure::header::{Header, Message, kind};
 use crate::{links, sweep};
 
@@ -127,10 +128,10 @@ pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
     if !links::tracks_order(&group.file, &group.header)? && !is_netcdf(group.file_root()).await? {
         return links::names(&group.file, &group.header).await;
     }
-    let links = group.links().await?;
-    let (file, is_large) = (&group.file, sweep::pays(&group.file, links.all.len()));
-    let is_hidden = async |link: &Link| {
-        let Target::Hard(address) = link.target else { return Ok(false) };
+    let members = links::members(&group.file, &group.header).await?;
+    let (file, is_large) = (&group.file, sweep::pays(&group.file, members.len()));
+    let is_hidden = async |link: &Member| {
+        let Some(address) = link.address else { return Ok(false) };
         if is_large && is_surely_data(file, address).await {
             return Ok(false);
         }
@@ -138,20 +139,18 @@ pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
         Ok::<_, hyperslab_core::Error>(!(member.is_group() || member.is_dataset()) || is_only_dimension(&member).await?)
     };
     let shown = if is_large {
-        let addresses = links.all.iter().map(|link| if let Target::Hard(at) = link.target { at } else { u64::MAX });
+        let addresses = members.iter().map(|link| link.address.unwrap_or(u64::MAX));
         let mut shown = sweep::sweep(file, addresses, USUAL_HEADER_LEN, |start| starts_as_data(file, start))?;
         let doubtful: Vec<usize> = (0..shown.len()).filter(|n| !shown[*n]).collect();
         let context = file.object.context();
-        let settle = |some: &&[usize]| context.wait(try_join_eagerly(some.iter().map(|n| is_hidden(&links.all[*n]))));
+        let settle = |some: &&[usize]| context.wait(try_join_eagerly(some.iter().map(|n| is_hidden(&members[*n]))));
         let hidden = context.map_parallel(&doubtful.chunks(MEMBERS_PER_TASK).collect::<Vec<_>>(), settle)?;
         doubtful.iter().zip(hidden.concat()).for_each(|(n, hidden)| shown[*n] = !hidden);
         shown
     } else {
-        try_join_eagerly(links.all.iter().map(|link| is_hidden(link).map_ok(|hidden| !hidden))).await?
+        try_join_eagerly(members.iter().map(|link| is_hidden(link).map_ok(|hidden| !hidden))).await?
     };
-    let mut names = Vec::with_capacity(shown.len());
-    names.extend(links.all.iter().zip(shown).filter(|(_, shown)| *shown).map(|(link, _)| link.name.clone()));
-    Ok(names)
+    Ok(members.into_iter().zip(shown).filter(|(_, shown)| *shown).map(|(member, _)| member.name).collect())
 }
 
 /// The member of that name. A dimension gives way to the variable that shares its name.

@@ -1,5 +1,6 @@
 //! Sums of frames times masks, and the centre of mass, which is three such sums.
 
+mod moments;
 mod multiply;
 mod product;
 mod stripes;
@@ -10,9 +11,10 @@ use fearless_simd::Level;
 use hyperslab_core::model::{DataType, Number, Values, shape_text};
 use hyperslab_core::{Error, Result};
 
-use crate::pass::Tally;
+use crate::pass::{Kernel, Tally};
 use crate::stored::Run;
 use crate::{Input, Job};
+use moments::Moments;
 use product::Product;
 pub(crate) use product::Waiting;
 
@@ -65,9 +67,30 @@ pub(crate) fn job<'a>(input: &'a Input, masks: &'a Values) -> Result<Job<'a>> {
 }
 
 pub(crate) fn center_of_mass_job<'a>(input: &'a Input, mask: Option<&Values>) -> Result<Job<'a>> {
-    let Some(frame @ [_, width]) = input.shape.last_chunk::<2>() else {
+    let Some(frame) = input.shape.last_chunk::<2>() else {
         return Err(Error::invalid("a centre of mass needs frames, and so at least two axes"));
     };
+    let Job { tallies, finish } = match Moments::new(input).filter(|_| mask.is_none()) {
+        Some(moments) => {
+            check(input, frame.len())?;
+            job_of(input, Box::new(moments), frame.len(), 3)?
+        }
+        None => sums(input, moment_masks(frame, mask)?)?,
+    };
+    let finish = move |totals| {
+        let sums = finish(totals)?;
+        let mut centers = Values::zeroed(Number::F64.into(), [&input.shape[..input.shape.len() - 2], &[2]].concat())?;
+        let pairs = centers.as_mut_slice::<f64>()?.as_chunks_mut().0.iter_mut();
+        for (center, &[mass, row, column]) in pairs.zip(sums.as_slice::<f64>()?.as_chunks().0) {
+            *center = if mass == 0.0 { [f64::NAN; 2] } else { [row / mass, column / mass] };
+        }
+        Ok(centers)
+    };
+    Ok(Job { tallies, finish: Box::new(finish) })
+}
+
+/// The masks for the mass, and for that by row and by column.
+fn moment_masks<'a>(frame: &[u64; 2], mask: Option<&Values>) -> Result<Stack<'a>> {
     let mut moments = Values::zeroed(Number::F64.into(), vec![3, frame[0], frame[1]])?;
     let moments = moments.as_mut_slice::<f64>()?;
     let (weights, rest) = moments.split_at_mut(moments.len() / 3);
@@ -82,22 +105,16 @@ pub(crate) fn center_of_mass_job<'a>(input: &'a Input, mask: Option<&Values>) ->
             return Err(Error::invalid(format_args!("a mask of shape {mask} does not fit frames of shape {frame}")));
         }
     }
-    let pixels = (0..frame[0]).flat_map(|row| (0..*width).map(move |column| (row as f64, column as f64)));
+    let pixels = (0..frame[0]).flat_map(|row| (0..frame[1]).map(move |column| (row as f64, column as f64)));
     for (n, (row, column)) in pixels.enumerate() {
         (by_row[n], by_column[n]) = (weights[n] * row, weights[n] * column);
     }
     let bytes = bytemuck::cast_slice(moments).to_vec().into();
-    let Job { tallies, finish } = sums(input, Stack { bytes, number: Number::F64, count: 3, frame: frame.to_vec() })?;
-    let finish = move |totals| {
-        let sums = finish(totals)?;
-        let mut centers = Values::zeroed(Number::F64.into(), [&input.shape[..input.shape.len() - 2], &[2]].concat())?;
-        let pairs = centers.as_mut_slice::<f64>()?.as_chunks_mut().0.iter_mut();
-        for (center, &[mass, row, column]) in pairs.zip(sums.as_slice::<f64>()?.as_chunks().0) {
-            *center = if mass == 0.0 { [f64::NAN; 2] } else { [row / mass, column / mass] };
-        }
-        Ok(centers)
-    };
-    Ok(Job { tallies, finish: Box::new(finish) })
+    Ok(Stack { bytes, number: Number::F64, count: 3, frame: frame.to_vec() })
+}
+
+fn add_sums(sums: &mut [f64], others: &[f64]) {
+    sums.iter_mut().zip(others).for_each(|(sum, x)| *sum += x);
 }
 
 fn fits(input: &Input, frame: &[u64]) -> bool {
@@ -109,24 +126,35 @@ fn real_number(masks: &Values) -> Result<Number> {
     number.ok_or_else(|| Error::invalid(format_args!("masks hold real numbers, not {}", masks.dtype)))
 }
 
-fn sums<'a>(input: &'a Input, stack: Stack<'a>) -> Result<Job<'a>> {
+/// Frames span the last `rank` axes.
+fn check(input: &Input, rank: usize) -> Result<()> {
     if input.is_complex {
         return Err(Error::unsupported("masks on complex numbers"));
     }
-    let scan = &input.shape[..input.shape.len() - stack.frame.len()];
+    let (scan, frame) = input.shape.split_at(input.shape.len() - rank);
     if input.region.rank() > scan.len() {
         return Err(Error::invalid(format_args!("the region (`where`) must span only the scan, {}", shape_text(scan))));
     }
-    if input.physical.correction_rank() > stack.frame.len() {
-        return Err(Error::invalid(format_args!("dark and gain must span only a frame, {}", shape_text(&stack.frame))));
+    if input.physical.correction_rank() > rank {
+        return Err(Error::invalid(format_args!("dark and gain must span only a frame, {}", shape_text(frame))));
     }
-    let (shape, (rows, suits_single)) = ([scan, &[stack.count as u64]].concat(), stack.survey());
+    Ok(())
+}
+
+fn sums<'a>(input: &'a Input, stack: Stack<'a>) -> Result<Job<'a>> {
+    check(input, stack.frame.len())?;
+    let (rank, count, (rows, suits_single)) = (stack.frame.len(), stack.count, stack.survey());
     // Single precision is twice as fast, and its error is below 1e-5 as long as no terms cancel.
-    let tally = if suits_single && matches!(input.physical.plain(), Some(Number::U8 | Number::U16)) {
-        Tally::new(Box::new(Product::<f32>::new(input, stack, rows)), false, shape, 1)
+    if suits_single && matches!(input.physical.plain(), Some(Number::U8 | Number::U16)) {
+        job_of(input, Box::new(Product::<f32>::new(input, stack, rows)), rank, count)
     } else {
-        Tally::new(Box::new(Product::<f64>::new(input, stack, rows)), false, shape, 1)
-    };
+        job_of(input, Box::new(Product::<f64>::new(input, stack, rows)), rank, count)
+    }
+}
+
+/// For a kernel that gives `count` sums for each frame of `rank` axes.
+fn job_of<'a>(input: &'a Input, kernel: Box<dyn Kernel + 'a>, rank: usize, count: usize) -> Result<Job<'a>> {
+    let tally = Tally::new(kernel, false, [&input.shape[..input.shape.len() - rank], &[count as u64]].concat(), 1);
     let finish = move |mut totals: Vec<Values>| {
         let mut sums = Values { dtype: Number::F64.into(), ..totals.remove(0) };
         input.region.blank(&vec![true; input.region.rank()], sums.as_mut_slice()?);

@@ -9,9 +9,9 @@ use fearless_simd::dispatch;
 use hyperslab_core::Result;
 use hyperslab_core::model::Indices;
 
-use super::Stack;
 use super::multiply::{FRAMES, Real, most_masks, multiply};
 use super::stripes::{self, STRIPE, Stripe};
+use super::{Stack, add_sums};
 use crate::Input;
 use crate::pass::{CACHED, Kernel, Revisited, Workspace};
 use crate::patches::Patches;
@@ -137,7 +137,7 @@ impl<F: Real> Kernel for Product<'_, F> {
     }
 
     fn merge(&self, totals: &mut [u8], partials: &[u8]) {
-        cast_slice_mut::<_, f64>(totals).iter_mut().zip(cast_slice::<_, f64>(partials)).for_each(|(sum, x)| *sum += x);
+        add_sums(cast_slice_mut(totals), cast_slice(partials));
     }
 
     fn combine(&self, totals: &mut [u8], others: &[u8]) {

@@ -182,7 +182,7 @@ impl Storage {
 
     /// The path, within the array, of the file at these coordinates in the grid of files.
     pub fn key(&self, coordinates: &[u64]) -> String {
-        let mut key = self.key_start.to_owned();
+        let mut key = String::with_capacity(4 * coordinates.len() + 1) + self.key_start;
         for n in coordinates {
             key.extend((!key.is_empty()).then_some(self.separator));
             // Writing to a string cannot fail.

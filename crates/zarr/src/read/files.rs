@@ -111,13 +111,15 @@ async fn look_up(folder: &Location, storage: &Storage, shape: &[u64], keys: &[St
             && keys.len() > AT_ONCE
             && head_len <= LONGEST_HELD
             && head_len * keys.len() as u64 <= context.memory() / 32;
-        let open_local = async |key: &String| match folder.child(key)? {
-            location if holds => Ok(unless_absent(location.open_and_hold(head_len).await)?.map(file)),
-            location => open(Ok(location)).await,
+        let open_some = async |keys: &[String]| {
+            if !holds {
+                return open_in_turn(keys.iter().map(|key| open(folder.child(key)))).await;
+            }
+            let opened = folder.open_and_hold(keys, head_len).await?;
+            opened.into_iter().map(|object| Ok(unless_absent(object)?.map(file))).collect()
         };
-        let open_some = |keys: &&[String]| context.wait(open_in_turn(keys.iter().map(open_local)));
         let tasks: Vec<_> = keys.chunks(FILES_PER_TASK).collect();
-        return Ok(context.map_parallel(&tasks, open_some)?.into_iter().flatten().collect());
+        return Ok(context.map_parallel(&tasks, |keys| context.wait(open_some(keys)))?.into_iter().flatten().collect());
     }
     // A small shard comes whole as it is opened. Of a large one, the index is needed first.
     let ending =
