@@ -156,6 +156,20 @@ assert len(os.listdir("/proc/self/fd")) == before
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it sets a limit on descriptors")
+def test_many_small_chunks_are_written_with_few_descriptors_left(tmp_path):
+    values = np.arange(1, 30_001).reshape(150, 200)
+    np.save(tmp_path / "a.npy", values)
+    script = """
+import resource, hyperslab as hs
+resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
+taken = [open("a.npy") for _ in range(480)]
+hs.rechunk("a.npy", "a.zarr", chunks=(10, 10))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+    np.testing.assert_array_equal(hs.open(tmp_path / "a.zarr")[...], values)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_ctrl_c_ends_a_call_that_would_take_minutes(tmp_path):
     with h5py.File(tmp_path / "huge.h5", "w") as file:

@@ -160,3 +160,18 @@ def test_a_source_that_is_no_dataset(path):
         file.create_virtual_dataset("a", layout)
     with pytest.raises(hs.CorruptError, match="no dataset"):
         hs.open(path, allow_incomplete=True)["a"][:]
+
+
+def test_a_mask_that_avoids_a_missing_source_is_read(path):
+    values, layout = np.arange(3000.0).reshape(50, 60), h5py.VirtualLayout((50, 60), "f8")
+    with h5py.File(path, "w") as file:
+        file["whole"] = values
+        for start, source in [(0, "."), (21, "lost.h5"), (42, ".")]:
+            layout[:, start : start + 21] = h5py.VirtualSource(source, "whole", values.shape)[:, start : start + 21]
+        file.create_virtual_dataset("a", layout)
+    mask = np.random.default_rng(0).random(values.shape) < 0.7
+    mask[:, 21:42] = False
+    np.testing.assert_array_equal(hs.open(path)["a"][mask], values[mask])
+    mask[17, 41] = True
+    with pytest.raises(FileNotFoundError, match=r"lost\.h5"):
+        hs.open(path)["a"][mask]

@@ -68,7 +68,16 @@ impl FileBatch {
             Some(unnamed) => path = self.root.join(format!("{unnamed}-{}", self.created.fetch_add(1, Relaxed))),
             None => self.create_parents(name)?,
         }
-        let file = self.probe.ask(Step::Create).and_then(|()| File::create(&path)).at(name).at(&self.shown)?;
+        self.probe.ask(Step::Create).at(name).at(&self.shown)?;
+        let mut file = File::create(&path);
+        // The files that wait to be synced may hold the last descriptors. Other threads may take those that come free.
+        for _ in 0..8 {
+            if file.is_err() {
+                self.small_files.finish().at(&self.shown)?;
+                file = File::create(&path);
+            }
+        }
+        let file = file.at(name).at(&self.shown)?;
         Ok(BatchFile { batch: self, file, len: 0, path, name: name.to_owned() })
     }
 

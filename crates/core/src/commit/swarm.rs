@@ -32,7 +32,7 @@ pub(super) struct Swarm {
 impl Swarm {
     pub(super) fn new(probe: &Probe) -> Self {
         // Under a low limit, readers and sockets need the descriptors more.
-        let most_waiting = Some(descriptor_share()).filter(|share| *share >= 64).unwrap_or(4);
+        let most_waiting = Some(descriptor_share()).filter(|share| *share >= 128).unwrap_or(4);
         Self { files: Mutex::default(), most_waiting, probe: probe.clone(), failure: OnceLock::new() }
     }
 

@@ -26,7 +26,11 @@ impl Proviso {
 
     /// Tells that a request which began at `asked` has found the file.
     pub fn confirm(&self, asked: SystemTime) {
-        *lock(&self.seen) = asked;
+        let mut seen = lock(&self.seen);
+        // A slow answer must not undo a newer one, but the calendar may have been set back.
+        if *seen < asked || seen.elapsed().is_err() {
+            *seen = asked;
+        }
     }
 
     /// Whether a change may be sent now.

@@ -5,9 +5,9 @@ mod points;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt};
-use hyperslab_core::Result;
 use hyperslab_core::engine::{Masking, Request};
-use hyperslab_core::model::{ArrayInfo, ArrayNode, Axis, Indices, MAX_RANK, Piece, Selection, Values, byte_len};
+use hyperslab_core::model::{ArrayInfo, ArrayNode, Indices, MAX_RANK, Piece, Selection, Values, byte_len};
+use hyperslab_core::{Error, ErrorKind, Result};
 
 pub(crate) use points::Points;
 
@@ -27,6 +27,8 @@ struct Around {
     points: Points,
     /// The first of the axes that the points span.
     axis: usize,
+    /// One element.
+    zero: Bytes,
 }
 
 impl DenseRead {
@@ -69,7 +71,8 @@ impl DenseRead {
         let cell_len = byte_len(inner, dtype.size()).ok().filter(|len| *len > 0 && !outer.contains(&0))?;
         let shape = [outer, &points.shape, inner].concat();
         let pays = points::is_dense(points.count(), points.mask.cells(), cell_len) && shape.len() <= MAX_RANK;
-        pays.then_some(Ok(Self { node: Around { view, points, axis }, cell_len: cell_len as usize, shape }))
+        let node = Around { view, points, axis, zero: vec![0; dtype.size()].into() };
+        pays.then_some(Ok(Self { node, cell_len: cell_len as usize, shape }))
     }
 
     pub(crate) fn request(&self) -> Result<Request<'_>> {
@@ -92,27 +95,56 @@ impl DenseRead {
     }
 }
 
+impl Around {
+    /// Zeros in place of the positions `to` of a selection, unless they hold a point.
+    fn unless_wanted<'a>(&self, selection: &Selection, to: impl Iterator<Item = &'a Indices> + Clone) -> Option<Piece> {
+        let bounds = |(to, positions): (&Indices, &Indices)| {
+            let ends = if to.step().is_some() { vec![to.first(), to.last()] } else { to.iter().collect() };
+            let (low, high) = ends.into_iter().fold((u64::MAX, 0), |(low, high), at| (low.min(at), high.max(at)));
+            positions.get(low)..positions.get(high) + 1
+        };
+        let spanned = to.clone().zip(&selection.axes).skip(self.axis).take(self.points.bounds.len());
+        let is_wanted = self.points.any_within(&spanned.map(bounds).collect::<Vec<_>>());
+        (!is_wanted).then(|| Piece::filled(self.zero.clone(), to.cloned()))
+    }
+
+    /// For a selection of which some part is missing or damaged. That is an error only if a point lies in that part.
+    async fn pieces_by_halves(&self, selection: &Selection, error: Error) -> Result<Vec<Piece>> {
+        let spanned = self.axis..self.axis + self.points.bounds.len();
+        let longest = spanned.map(|k| (selection.axes[k].len(), k)).max();
+        let Some((len @ 2.., k)) = longest else { return Err(error) };
+        let mut pieces = Vec::new();
+        for half in [0..len / 2, len / 2..len] {
+            let mut part = selection.clone();
+            part.axes[k] = selection.axes[k].slice(half.clone());
+            for mut piece in self.pieces(&part).await? {
+                piece.axes[k].to = Indices::range(half.clone()).take(&piece.axes[k].to);
+                pieces.push(piece);
+            }
+        }
+        Ok(pieces)
+    }
+}
+
 impl ArrayNode for Around {
     fn info(&self) -> &ArrayInfo {
         self.view.node.info()
     }
 
     fn pieces<'a>(&'a self, selection: &'a Selection) -> BoxFuture<'a, Result<Vec<Piece>>> {
-        let bounds = |(Axis { to, .. }, positions): (&Axis, &Indices)| {
-            let ends = if to.step().is_some() { vec![to.first(), to.last()] } else { to.iter().collect() };
-            let (low, high) = ends.into_iter().fold((u64::MAX, 0), |(low, high), at| (low.min(at), high.max(at)));
-            positions.get(low)..positions.get(high) + 1
-        };
         async move {
-            let zero = Bytes::from(vec![0; self.view.dtype()?.size()]);
-            let mut pieces = self.view.node.pieces(selection).await?;
-            for piece in &mut pieces {
-                let axes = piece.axes.iter().zip(&selection.axes).skip(self.axis).take(self.points.bounds.len());
-                if !self.points.any_within(&axes.map(bounds).collect::<Vec<_>>()) {
-                    *piece = Piece::filled(zero.clone(), piece.axes.iter().map(|axis| axis.to.clone()));
-                }
+            self.view.context().check_interrupt()?;
+            if let Some(zeros) = self.unless_wanted(selection, Selection::all(&selection.shape()).axes.iter()) {
+                return Ok(vec![zeros]);
             }
-            Ok(pieces)
+            let pieces = match self.view.node.pieces(selection).await {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) => {
+                    return self.pieces_by_halves(selection, error).await;
+                }
+                pieces => pieces?,
+            };
+            let zeros = |piece: &Piece| self.unless_wanted(selection, piece.axes.iter().map(|axis| &axis.to));
+            Ok(pieces.into_iter().map(|piece| zeros(&piece).unwrap_or(piece)).collect())
         }
         .boxed()
     }
