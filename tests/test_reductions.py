@@ -131,6 +131,19 @@ def test_masks_and_centers_equal_numpy(simd, tmp_path, seed):
         assert_close(array.center_of_mass(mask, **options), expected)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2", "<f4", ">f4"])
+@pytest.mark.parametrize("chunks", [None, (2, 70, 33), (5, 1, 101)])
+def test_centers_of_wide_frames(simd, tmp_path, dtype, chunks):
+    values = np.random.default_rng(0).uniform(0, 255, (5, 200, 101)).astype(dtype)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("a", data=values, chunks=chunks)
+    for key in [..., np.s_[:, ::-3, 2:66], np.s_[3, :, ::-1]]:
+        frames = values[key].astype("f8")
+        moments = np.tensordot(frames, np.indices(frames.shape[-2:]).transpose(1, 2, 0))
+        result = hs.open(tmp_path / "a.h5")["a"].view[key].center_of_mass()
+        assert_allclose(result, moments / frames.sum((-2, -1))[..., None], rtol=1e-12)
+
+
 @pytest.mark.parametrize(("dtype", "value"), [("u2", 65535), ("i2", -32768), (">u2", 65535), ("u4", 2**32 - 1)])
 def test_narrow_sums_never_overflow(stored, dtype, value):
     array = stored(np.full((3_000_000, 2), value, dtype))

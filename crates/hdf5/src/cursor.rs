@@ -95,10 +95,12 @@ impl<'a> Cursor<'a> {
         self.uint(self.widths.length)
     }
 
+    #[inline]
     pub fn optional_address(&mut self) -> Result<Option<u64>> {
         self.optional(self.widths.address)
     }
 
+    #[inline]
     pub fn address(&mut self) -> Result<u64> {
         self.optional_address()?.ok_or_else(|| self.damaged("an address is undefined"))
     }
@@ -122,6 +124,7 @@ impl<'a> Cursor<'a> {
         (0..count).map(|_| item(self)).collect()
     }
 
+    #[inline]
     pub fn signature(&mut self, expected: &[u8]) -> Result<&mut Self> {
         if self.take(expected.len())? != expected {
             return Err(self.damaged("its signature is missing"));
@@ -129,6 +132,7 @@ impl<'a> Cursor<'a> {
         Ok(self)
     }
 
+    #[inline]
     pub fn version(&mut self, known: std::ops::RangeInclusive<u8>) -> Result<u8> {
         match self.u8()? {
             version if known.contains(&version) => Ok(version),

@@ -197,11 +197,16 @@ impl File {
     pub async fn block(&self, what: &'static str, signature: &[u8], address: u64, len: u64) -> Result<Bytes> {
         let load = async {
             let bytes = self.read(address, len.saturating_add(4)).await?;
-            self.cursor(&bytes, what).signature(signature)?;
-            self.cursor(&bytes, what).skip(len as usize)?.checksum()?;
-            Ok(Block(Bytes::copy_from_slice(&bytes[..len as usize])))
+            self.verified(what, signature, &bytes, len).map(Block)
         };
         Ok(self.cached(address, len, load).await?.0.clone())
+    }
+
+    /// A copy of the first `len` of `bytes`, if they begin with `signature` and are followed by their checksum.
+    pub fn verified(&self, what: &'static str, signature: &[u8], bytes: &[u8], len: u64) -> Result<Bytes> {
+        self.cursor(bytes, what).signature(signature)?;
+        self.cursor(bytes, what).skip(len as usize)?.checksum()?;
+        Ok(Bytes::copy_from_slice(&bytes[..len as usize]))
     }
 
     /// The structure at `address`, from the cache or else from `load`. `variant` is whatever else `load` depends on.

@@ -235,7 +235,8 @@ pub async fn symbol_table<T: From<Link> + Send>(
     };
     let mut swept = Vec::new().into_iter();
     if sweep::pays(file, leaves.len()) {
-        swept = sweep::sweep(file, leaves.iter().copied(), usual_leaf_len(file), |leaf| parse(leaf).ok())?.into_iter();
+        swept =
+            sweep::sweep(file, leaves.iter().copied(), usual_leaf_len(file), |_, leaf| parse(leaf).ok())?.into_iter();
     }
     let mut links = Vec::new();
     for leaf in leaves {

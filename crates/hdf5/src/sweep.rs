@@ -1,4 +1,4 @@
-//! Looks at thousands of small structures in a file on a disk, on all threads and past the cache.
+//! Looks at many small structures in a file on a disk, on all threads and past the cache.
 
 use hyperslab_core::Result;
 use hyperslab_core::codec::with_scratch;
@@ -10,19 +10,19 @@ const LONGEST_GAP: u64 = 2 << 10;
 /// What is read at once stays in a core's own cache.
 const MOST_AT_ONCE: usize = 64;
 /// This many repay starting a thread. The files of a fuzzer are small.
-const PER_TASK: usize = if cfg!(fuzzing) { 4 } else { 1024 };
+const PER_TASK: usize = if cfg!(fuzzing) { 4 } else { 128 };
 
 /// Whether a sweep is quicker than reading `count` structures in turn.
 pub fn pays(file: &File, count: usize) -> bool {
     count > PER_TASK && file.object.link().is_none()
 }
 
-/// `look` at the `len` bytes from each address on, or at as many as the file has.
+/// `look` at the number of each address, and at the `len` bytes from there on or as many as the file has.
 pub fn sweep<R: Send + Default>(
     file: &File,
     addresses: impl Iterator<Item = u64>,
     len: u64,
-    look: impl Fn(&[u8]) -> R + Sync,
+    look: impl Fn(usize, &[u8]) -> R + Sync,
 ) -> Result<Vec<R>> {
     let start_of = |address| file.range(address, 0).map_or(file.object.len(), |range| range.start);
     let end_of = |start: u64| file.object.len().min(start.saturating_add(len));
@@ -35,7 +35,7 @@ pub fn sweep<R: Send + Default>(
             with_scratch((end_of(near[near.len() - 1].0) - first) as usize, |bytes| {
                 file.object.read_at(first, bytes)?;
                 let within = |start: u64| &bytes[(start - first) as usize..(end_of(start) - first) as usize];
-                seen.extend(near.iter().map(|(start, _)| look(within(*start))));
+                seen.extend(near.iter().map(|(start, n)| look(*n, within(*start))));
                 Ok(())
             })?;
         }

@@ -102,6 +102,7 @@ impl Object {
     }
 
     /// The length in bytes.
+    #[inline]
     pub fn len(&self) -> u64 {
         self.0.len
     }

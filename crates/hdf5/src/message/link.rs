@@ -44,6 +44,7 @@ impl Link {
         matches!(self.target, Target::Hard(_))
     }
 
+    #[inline]
     pub fn parse(bytes: &[u8], widths: Widths) -> Result<Self> {
         let mut cursor = Cursor::new(bytes, widths, "link");
         cursor.version(1..=1)?;

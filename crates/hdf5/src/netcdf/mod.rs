@@ -34,7 +34,7 @@ const TIES: [&str; 2] = ["DIMENSION_LIST", "REFERENCE_LIST"];
 const NO_VARIABLE: &[u8] = b"This is a netCDF dimension but not a netCDF variable";
 /// Put before the name of a variable that is named like a dimension without being its coordinate.
 const NOT_COORDINATE: &str = "_nc4_non_coord_";
-const MEMBERS_PER_TASK: usize = 1024;
+const MEMBERS_PER_TASK: usize = 128;
 /// The first block of a dataset's header is seldom longer.
 const USUAL_HEADER_LEN: u64 = 512;
 
@@ -140,7 +140,7 @@ pub async fn shown_names(group: &Entity) -> Result<Vec<String>> {
     };
     let shown = if is_large {
         let addresses = members.iter().map(|link| link.address.unwrap_or(u64::MAX));
-        let mut shown = sweep::sweep(file, addresses, USUAL_HEADER_LEN, |start| starts_as_data(file, start))?;
+        let mut shown = sweep::sweep(file, addresses, USUAL_HEADER_LEN, |_, start| starts_as_data(file, start))?;
         let doubtful: Vec<usize> = (0..shown.len()).filter(|n| !shown[*n]).collect();
         let context = file.object.context();
         let settle = |some: &&[usize]| context.wait(try_join_eagerly(some.iter().map(|n| is_hidden(&members[*n]))));

@@ -1,17 +1,21 @@
 //! Version 2 B-trees, which index links, attributes, large heap objects, and chunks along several unlimited axes.
 
+use bytes::Bytes;
 use futures::future::try_join_all;
 use hyperslab_core::Result;
 
 use super::search::{Search, check_distinct, midst};
 use crate::cursor::width_for;
 use crate::file::File;
+use crate::sweep;
 
 const WHAT: &str = "B-tree";
 /// A node's signature, version and type.
 const PREFIX_LEN: usize = 6;
 /// With the checksum.
 const OVERHEAD: u64 = PREFIX_LEN as u64 + 4;
+/// The nodes of a group's index are shorter. Those of a chunk index are longer, and worth caching.
+const LONGEST_SWEPT: u64 = 512;
 
 pub struct Tree {
     /// Its address, and how many records it has.
@@ -57,11 +61,13 @@ impl Tree {
         for level in (0..self.pointer_lens.len()).rev() {
             let (pointer_len, signature) = (self.pointer_lens[level], if level == 0 { b"BTLF" } else { b"BTIN" });
             check_distinct(pointers.iter().map(|pointer| pointer.0))?;
-            let nodes = try_join_all(pointers.drain(..).map(|(address, count)| async move {
-                let len = PREFIX_LEN as u64 + count as u64 * (self.record_len + pointer_len) as u64;
-                file.block(WHAT, signature, address, len + pointer_len as u64).await.map(|node| (node, count))
-            }));
-            for (node, count) in nodes.await? {
+            let len = |count: usize| {
+                PREFIX_LEN as u64 + count as u64 * (self.record_len + pointer_len) as u64 + pointer_len as u64
+            };
+            let places: Vec<_> = pointers.iter().map(|(address, count)| (*address, len(*count))).collect();
+            for (node, (_, count)) in
+                read_nodes(file, signature, &places).await?.iter().zip(std::mem::take(&mut pointers))
+            {
                 let (records, children) = node[PREFIX_LEN..].split_at(count * self.record_len);
                 let record = |n: usize| &records[n * self.record_len..][..self.record_len];
                 let wanted = midst(search, count, record);
@@ -76,4 +82,17 @@ impl Tree {
         }
         Ok(())
     }
+}
+
+/// The nodes with these addresses and lengths.
+async fn read_nodes(file: &File, signature: &[u8], places: &[(u64, u64)]) -> Result<Vec<Bytes>> {
+    let longest = places.iter().map(|place| place.1).max().unwrap_or(0);
+    if longest <= LONGEST_SWEPT && sweep::pays(file, places.len()) {
+        let verify = |n: usize, bytes: &[u8]| Some(file.verified(WHAT, signature, bytes, places[n].1));
+        return sweep::sweep(file, places.iter().map(|place| place.0), longest + 4, verify)?
+            .into_iter()
+            .flatten()
+            .collect();
+    }
+    try_join_all(places.iter().map(|(address, len)| file.block(WHAT, signature, *address, *len))).await
 }
