@@ -126,7 +126,8 @@ def _prepare(group: Group, options: _Options) -> tuple[StoredGroup, dict[str, xr
     stored.variables = {name: variable for name, variable in stored.variables.items() if options.wants(name)}
     if options.decode_coords:
         add_foreign_coordinates(stored, options.wants)
-    name_dimensions(stored, options.col_coords or {})
+    if options.col_coords:
+        name_dimensions(stored, options.col_coords)
     cut(stored, options.hyperslices if options.hyperslices is not None else ())
 
     conversions = options.col_convs or {}
@@ -156,10 +157,10 @@ def _decode(prepared: tuple[StoredGroup, dict[str, xr.Variable]], options: _Opti
         decoders |= fast_coders(variables, options.decode_timedelta)
     decoded, attrs, named = decode_cf_variables(variables, stored.attrs, **decoders)
 
-    named |= stored.foreign_coordinates
-    coords = {name: variable for name, variable in decoded.items() if name in named or variable.dims == (name,)}
-    data = {name: variable for name, variable in decoded.items() if name not in coords}
-    dataset = xr.Dataset(data, xr.Coordinates(coords, indexes={}), attrs)
+    named = named.union(stored.foreign_coordinates, *{variable.dims for variable in decoded.values()})
+    coords_last = dict(sorted(decoded.items(), key=lambda item: item[0] in named))
+    # The public constructor would copy and align each variable, which takes as long as reading all the metadata.
+    dataset = xr.Dataset._construct_direct(coords_last, named & decoded.keys(), attrs=dict(attrs))
     dataset.encoding = {"source": stored.group.source, "unlimited_dims": stored.unlimited_dims}
     dataset.set_close(stored.group.close)
     return dataset

@@ -20,7 +20,7 @@ from ._lazy import LazyArray, ReadAhead
 _CHANGE_VALUES = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "calendar"}
 # By their numbers in HDF5.
 _COMPRESSORS = {1: "zlib", 307: "bzip2", 32015: "zstd"}
-_OTHER_FILTERS = {2: "shuffle", 3: "fletcher32"}
+_FILTERS = _COMPRESSORS | {2: "shuffle", 3: "fletcher32"}
 
 
 @dataclass
@@ -41,8 +41,13 @@ class StoredVariable:
     def lazy(self, read_ahead: ReadAhead, local_path: str | None) -> xr.Variable:
         claim = Claim(local_path, self.array) if local_path else None
         data, chunks, attrs = LazyArray(self.array, read_ahead, claim), self.array.chunks, dict(self.attrs)
-        encoding = {"dtype": data.dtype, "source": self.array.source, "original_shape": self.shape}
-        encoding |= {"contiguous": chunks is None, "chunksizes": chunks}
+        encoding = {
+            "dtype": data.dtype,
+            "source": self.array.source,
+            "original_shape": data.shape,
+            "contiguous": chunks is None,
+            "chunksizes": chunks,
+        }
         if chunks is not None:
             encoding["preferred_chunks"] = dict(zip(self.dims, chunks, strict=True))
         if self.is_text:
@@ -57,7 +62,7 @@ class StoredVariable:
             encoding["least_significant_digit"] = attrs.pop("least_significant_digit")
         if data.dtype.kind == "S" and isinstance(fill := attrs.get("_FillValue"), str):
             attrs["_FillValue"] = np.bytes_(fill.encode("utf-8", "surrogateescape"))
-        return xr.Variable(self.dims, LazilyIndexedArray(data), attrs, encoding)
+        return xr.Variable(self.dims, LazilyIndexedArray(data), attrs, encoding, fastpath=True)
 
 
 @dataclass
@@ -89,10 +94,13 @@ class StoredGroup:
 
 def _compression(filters: dict[int, list[int]]) -> dict[str, Any]:
     """The settings with which `to_netcdf` applies these filters again. It has none that work for the others."""
-    used = {name: number in filters for number, name in (_COMPRESSORS | _OTHER_FILTERS).items()}
-    levels = [filters[number][0] for number in _COMPRESSORS if filters.get(number)]
-    # zstd's levels may be negative.
-    return used | {"complevel": np.uint32(levels[0]).view("i4").item() if levels else 0}
+    settings: dict[str, Any] = {name: number in filters for number, name in _FILTERS.items()}
+    settings["complevel"] = 0
+    for number in _COMPRESSORS:
+        if parameters := filters.get(number):
+            # zstd's levels may be negative.
+            return settings | {"complevel": (parameters[0] + 2**31) % 2**32 - 2**31}
+    return settings
 
 
 def _variable(group: Group, name: str) -> Array:
@@ -100,12 +108,15 @@ def _variable(group: Group, name: str) -> Array:
 
 
 def _attributes(entries: list[tuple[str, Any]]) -> dict[str, Any]:
+    attrs = {}
     for name, value in entries:
-        if isinstance(value, Exception):
-            if name in _CHANGE_VALUES:
-                raise value
+        if not isinstance(value, Exception):
+            attrs[name] = _as_in_netcdf(value)
+        elif name in _CHANGE_VALUES:
+            raise value
+        else:
             warnings.warn(f"left out the attribute {name!r}: {value}", DataWarning, stacklevel=1)
-    return {name: _as_in_netcdf(value) for name, value in entries if not isinstance(value, Exception)}
+    return attrs
 
 
 def _is_readable(handle: _native.Array) -> bool:
@@ -119,11 +130,11 @@ def _is_readable(handle: _native.Array) -> bool:
 
 def _as_in_netcdf(value: Any) -> Any:
     """NetCDF attributes have one dimension; one element is a scalar, and several texts are a list."""
+    if isinstance(value, str):
+        return value.encode("utf-8", "surrogateescape").decode("utf-8", "replace").replace("\0", "")
     if isinstance(value, Empty):
         return "" if value.dtype.kind in "SUO" else np.empty(0, value.dtype)
     if isinstance(value, np.ndarray):
         values = [_as_in_netcdf(part) for part in value.ravel().tolist()] if value.dtype.kind in "UO" else value.ravel()
         return values[0] if len(values) == 1 else values
-    if isinstance(value, str):
-        return value.encode("utf-8", "surrogateescape").decode("utf-8", "replace").replace("\0", "")
     return value

@@ -13,6 +13,9 @@ use super::{Probe, Step, unique_suffix};
 use crate::context::lock;
 use crate::{Error, Result, ResultExt};
 
+/// Shorter parts of a file are gathered, because a call to the system costs as much as copying several kB.
+const SHORTEST_WRITE: usize = 128 << 10;
+
 /// Files that take their names in a folder only once they are whole and synced.
 pub struct FileBatch {
     root: PathBuf,
@@ -29,11 +32,12 @@ pub struct FileBatch {
     folders: Mutex<BTreeSet<PathBuf>>,
 }
 
-/// A file of a [`FileBatch`]. It is not buffered.
+/// A file of a [`FileBatch`].
 pub struct BatchFile<'a> {
     batch: &'a FileBatch,
     file: File,
     len: u64,
+    unwritten: Vec<u8>,
     path: PathBuf,
     name: String,
 }
@@ -78,7 +82,7 @@ impl FileBatch {
             }
         }
         let file = file.at(name).at(&self.shown)?;
-        Ok(BatchFile { batch: self, file, len: 0, path, name: name.to_owned() })
+        Ok(BatchFile { batch: self, file, len: 0, unwritten: Vec::new(), path, name: name.to_owned() })
     }
 
     /// Makes a subfolder at once.
@@ -138,13 +142,37 @@ impl FileBatch {
 impl BatchFile<'_> {
     /// Adds bytes to its end.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let is_first = self.len == 0;
         self.len += bytes.len() as u64;
-        self.batch.probe.ask(Step::Write).and_then(|()| self.file.write_all(bytes)).at(&self.name).at(&self.batch.shown)
+        // Most files come in one part, which need not be copied.
+        if is_first || bytes.len() >= SHORTEST_WRITE {
+            return self.flush().and_then(|()| self.write(bytes));
+        }
+        self.unwritten.extend_from_slice(bytes);
+        if self.unwritten.len() >= SHORTEST_WRITE { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if !self.unwritten.is_empty() {
+            self.write(&self.unwritten)?;
+            self.unwritten.clear();
+        }
+        Ok(())
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.batch
+            .probe
+            .ask(Step::Write)
+            .and_then(|()| (&self.file).write_all(bytes))
+            .at(&self.name)
+            .at(&self.batch.shown)
     }
 
     /// Hands it over to be synced, and then published.
-    pub fn finish(self) -> Result<()> {
-        let Self { batch, file, len, path, name } = self;
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        let Self { batch, file, len, path, name, .. } = self;
         match &batch.syncer {
             Some(_) if len <= SMALL_FILE => batch.small_files.push(file, &name),
             Some(syncer) => syncer.queue.push(&Arc::new(file), &name.as_str().into()),

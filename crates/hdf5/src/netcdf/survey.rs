@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use futures::future::{try_join, try_join_all};
+use futures::future::try_join;
 use hyperslab_core::model::Attribute;
-use hyperslab_core::{Error, ErrorKind, Result};
+use hyperslab_core::{Error, ErrorKind, Result, try_join_eagerly};
 
 use super::types::{is_user_defined, is_variable_type, knows_its_types};
 use super::{NO_VARIABLE, NOT_COORDINATE};
@@ -145,7 +145,7 @@ impl Survey {
 
     async fn load(group: &Entity) -> Result<Self> {
         let Some(links) = unless_unreadable(group.links().await)? else { return Ok(Self::default()) };
-        let kinds = try_join_all(links.all.iter().map(|link| kind_of(group, link))).await?;
+        let kinds = try_join_eagerly(links.all.iter().map(|link| kind_of(group, link))).await?;
         let (mut survey, mut datasets) = (Self::default(), Vec::new());
         for (link, kind) in links.all.iter().zip(kinds) {
             match kind {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::{try_join, try_join_all, try_join3};
 use hyperslab_core::model::{ArrayNode, Attribute, Attributes, DataType, NetcdfView, Values, Variable};
-use hyperslab_core::{Error, Result};
+use hyperslab_core::{Error, Result, try_join_eagerly};
 
 use super::resized::Resized;
 use super::survey::{self, Survey};
@@ -26,7 +26,7 @@ pub async fn view(group: &Group) -> Result<NetcdfView> {
     let members = async {
         group.entity.links().await?;
         let survey = Survey::read(&group.entity).await?;
-        let variables = try_join_all(survey.variables.iter().map(|surveyed| variable(group, surveyed)));
+        let variables = try_join_eagerly(survey.variables.iter().map(|surveyed| variable(group, surveyed)));
         let dimensions = try_join_all((0..survey.dimensions.len()).map(|place| group.dimension(&survey, place)));
         let (mut variables, dimensions) = try_join(variables, dimensions).await?;
         variables.extend(survey.unreadable.iter().map(|(name, cause)| Variable {
@@ -53,8 +53,9 @@ async fn variable(group: &Group, surveyed: &survey::Variable) -> Result<Variable
 }
 
 async fn attributes(group: &Group, entity: &Entity) -> Result<Attributes> {
-    let is_reserved =
-        |name: &str| [&MARKS[..], &TIES, &RESERVED].concat().contains(&name) || name.starts_with("_nczarr_");
+    let is_reserved = |name: &str| {
+        MARKS.iter().chain(&TIES).chain(&RESERVED).any(|known| *known == name) || name.starts_with("_nczarr_")
+    };
     let stored = StoredAttributes::read(entity).await?;
     stored.values(entity, |attribute| !is_reserved(&attribute.name), |attribute| value(group, entity, attribute)).await
 }
