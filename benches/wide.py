@@ -71,6 +71,9 @@ def timed(row: Row, work: Work, folder: Path) -> float:
 def race(row: Row, folder: Path, repeat: int, only_ours: bool) -> Figures:
     peers = {} if only_ours else dict(row.peers)
     result = row.ours(folder)
+    figures: Figures = {}
+    with suppress(OSError):
+        figures["peak_mb"] = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
     for peer in peers.values():
         row.check(result, peer(folder))
     del result
@@ -83,13 +86,11 @@ def race(row: Row, folder: Path, repeat: int, only_ours: bool) -> Figures:
             theirs[name].append(timed(row, peer, folder))
         best = min(map(min, theirs.values()), default=0)
         peers = {name: peer for name, peer in peers.items() if min(theirs[name]) < FAR_BEHIND * best}
-    figures: Figures = {"ours": statistics.median(ours)}
+    figures["ours"] = statistics.median(ours)
     if peers:
         figures["peer"], figures["peer_name"] = min((statistics.median(theirs[name]), name) for name in peers)
     if row.floor and not only_ours:
         figures["floor"] = row.floor.seconds(folder)
-    with suppress(OSError):
-        figures["peak_mb"] = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
     return figures
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import http.client
+import socket
 import time
 from contextlib import ExitStack, closing
 from functools import cache, partial
@@ -13,6 +14,7 @@ import numpy as np
 import slow_store
 
 from rows import Floor, Input, Row
+from rows._arrays import median_seconds
 from rows.zarr_stores import PATCH, SHARDED, SIDE, STORE, write_maps
 
 FILE = "column.h5"
@@ -85,6 +87,26 @@ def round_trips(folder: Path, count: int) -> float:
         return time.perf_counter() - start
 
 
+def chunk_requests(folder: Path) -> float:
+    """The metadata and then the 100 chunks side by side, over bare sockets that are connected already."""
+    host, port = server(folder).url.removeprefix("http://").split(":")
+    keys = [f"c/{t}/{y}/{x}" for t in range(25) for y in range(2) for x in range(2)]
+
+    def fetch(keys: list[str]) -> None:
+        for key, connection in zip(keys, connections, strict=False):
+            connection.sendall(f"GET /{folder.name}/{STORE}/{key} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+        for key, connection in zip(keys, connections, strict=False):
+            answer, length = b"", sizes[key]
+            while len(answer.partition(b"\r\n\r\n")[2]) < length:
+                answer += connection.recv(1 << 20)
+
+    keys = [key for key in keys if (folder / STORE / key).exists()]
+    sizes = {key: (folder / STORE / key).stat().st_size for key in ["zarr.json", *keys]}
+    with ExitStack() as stack:
+        connections = [stack.enter_context(socket.create_connection((host, int(port)))) for _ in keys]
+        return median_seconds(lambda: [fetch(some) for some in (["zarr.json"], keys)])
+
+
 def zarr_row(name: str, work: str, source: Input, key: Any, floor: Floor) -> Row:
     peers = {"zarr-python": partial(zarr_read, key=key), "TensorStore": partial(tensorstore_read, key=key)}
     return Row(name, work, source, lambda folder: ours_open(folder, STORE)[key], peers, floor)
@@ -103,7 +125,7 @@ ROWS = [
         "100 Zarr chunks of 32 kB from S3",
         Input("s3-zarr", partial(write_maps, count=25, chunks=(1, SIDE // 4, SIDE // 4))),
         np.s_[:, :256, :256],
-        Floor("two round trips", partial(round_trips, count=2)),
+        Floor("the same requests over bare sockets", chunk_requests),
     ),
     zarr_row(
         "s3-zarr-shards",

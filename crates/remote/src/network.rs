@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt, ready};
 use hyperslab_core::context::{PerProcess, lock};
-use hyperslab_core::storage::descriptor_share;
+use hyperslab_core::storage::{descriptor_share, make_room_for_descriptors};
 use hyperslab_core::{Error, Result, ResultExt};
 use lru::LruCache;
 use reqwest::{Certificate, Client, ClientBuilder, Url, redirect};
@@ -44,6 +44,8 @@ impl Network {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(threads).thread_name("hyperslab-net").enable_all().build()?;
+        // This passes while the first answer is awaited.
+        drop(std::thread::Builder::new().spawn(make_room_for_descriptors));
         let connections = descriptor_share();
         let origins = NonZeroUsize::MIN.saturating_add(if connections < 128 { 1 } else { 2 });
         Ok(Self { runtime, connections, permits: Semaphore::new(connections), clients: LruCache::new(origins).into() })

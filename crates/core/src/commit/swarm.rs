@@ -10,7 +10,7 @@ use std::thread;
 
 use super::Probe;
 use crate::context::lock;
-use crate::storage::descriptor_share;
+use crate::storage::{descriptor_share, make_room_for_descriptors};
 use crate::{Error, Result, ResultExt};
 
 /// The data of a longer file takes more time than its description, and is better synced while the cores work.
@@ -39,6 +39,9 @@ impl Swarm {
     /// Other writers wait while the swarm is synced.
     pub(super) fn push(&self, file: File, name: &str) -> Result<()> {
         let mut files = lock(&self.files);
+        if files.len() == THREADS {
+            make_room_for_descriptors();
+        }
         files.push((file, name.to_owned()));
         if WAITING.fetch_add(1, Relaxed) + 1 < self.most_waiting { Ok(()) } else { self.sync(&mut files) }
     }

@@ -13,6 +13,8 @@ use crate::Result;
 use crate::context::{PerProcess, lock};
 
 const MOST_DESCRIPTORS: usize = 128;
+/// Beside those of the program, this many fit the table that a process starts with.
+const FEW_DESCRIPTORS: usize = 48;
 
 static POOL: PerProcess<Pool> = PerProcess::new();
 
@@ -43,6 +45,17 @@ pub fn descriptor_share() -> usize {
     #[cfg(not(unix))]
     let allowed = None::<u64>;
     allowed.map_or(MOST_DESCRIPTORS, |allowed| (allowed / 4).clamp(2, MOST_DESCRIPTORS as u64) as usize)
+}
+
+/// Has the system make room for the descriptors of all pools at once.
+///
+/// Linux doubles a process's table of them from 64 on, and in a process with threads each step takes 10 ms or more.
+pub fn make_room_for_descriptors() {
+    static IS_DONE: PerProcess<AtomicBool> = PerProcess::new();
+    if !IS_DONE.get().swap(true, Relaxed) {
+        #[cfg(target_os = "linux")]
+        drop(File::open("/").map(|any| rustix::io::fcntl_dupfd_cloexec(any, 4 * descriptor_share() as i32 - 1)));
+    }
 }
 
 impl Default for Pool {
@@ -128,8 +141,12 @@ fn find_or_open(pool: &Pool, key: u64, open: impl FnOnce() -> Result<File>) -> R
         }
         state.being_opened += 1;
         // Closing and opening can be slow on a network file system, so other threads must not wait for them.
+        let is_filling = state.open.len() >= FEW_DESCRIPTORS;
         drop(state);
         drop(evicted);
+        if is_filling {
+            make_room_for_descriptors();
+        }
         let file = open().map(Arc::new);
         let mut state = lock(&pool.state);
         state.being_opened -= 1;

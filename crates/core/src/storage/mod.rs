@@ -14,7 +14,7 @@ mod series;
 mod versions;
 
 pub use contents::Contents;
-pub use file_pool::{close_idle_files, descriptor_share};
+pub use file_pool::{close_idle_files, descriptor_share, make_room_for_descriptors};
 pub(crate) use local::uncached_reads;
 pub use location::{Change, Entry, Location, Place};
 pub use object::{Backend, Disk, Fetch, Link, Object, Server};

@@ -120,6 +120,9 @@ fn decode(codecs: &Chain, stored: Bytes) -> Result<Bytes> {
             let (mut output, more) = (Buffer::zeroed(room)?, LONGEST_CHUNK.min(room * 4));
             match codec.decode(&input, &mut output) {
                 Err(_) if more > room && check_expansion(input.len() as u64, more).is_ok() => room = more,
+                Err(error) if room == LONGEST_CHUNK => {
+                    return Err(error.at(format_args!("a chunk of text may have up to {} GiB", LONGEST_CHUNK >> 30)));
+                }
                 len => return len.map(|len| Bytes::from_owner(output).slice(..len)),
             }
         }
