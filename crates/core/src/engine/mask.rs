@@ -104,10 +104,10 @@ impl Mask {
         len: usize,
         output: &mut [u8],
     ) {
-        let (words, mut at) = (self.words(), 0);
-        for n in cells.start / 64..cells.end.div_ceil(64) {
+        let (numbers, mut at) = (cells.start / 64..cells.end.div_ceil(64), 0);
+        for (n, word) in numbers.clone().zip(&self.words()[numbers]) {
             let (first, end) = (cells.start.max(n * 64), cells.end.min(n * 64 + 64));
-            let mut bits = (words[n][0] & (u64::MAX >> (n * 64 + 64 - end))) >> (first % 64);
+            let mut bits = (word[0] & (u64::MAX >> (n * 64 + 64 - end))) >> (first % 64);
             let (source, count) = (&source[(first - cells.start) * len..(end - cells.start) * len], bits.count_ones());
             let output = &mut output[at..];
             at += count as usize * len;
