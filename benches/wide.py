@@ -31,6 +31,7 @@ ENOUGH_SECONDS = 1.2  # short rows take more turns, until they have run this lon
 MOST_TURNS = 25
 FAR_BEHIND = 3  # a peer that is this many times slower than the best one gets one turn
 GOAL, NEAR_FLOOR = 2, 1.15
+CLOSE = 2.3  # below this ratio, noise could decide the verdict, so the row gets three processes
 
 Figures = dict[str, Any]
 
@@ -128,11 +129,15 @@ def run(options: argparse.Namespace, environments: Environments, variables: dict
     for name in chosen:
         python = environments.python(rows[name].environment)
         command = [python, __file__, json.dumps(request | {"row": name, "data": str(options.data)})]
-        done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, text=True, check=False)
-        if done.returncode == 0:
-            measured[name] = json.loads(done.stdout.splitlines()[-1])
+        runs: list[Figures] = []
+        while not runs or (len(runs) < 3 and 0 < ratio(runs[0]) < CLOSE):
+            done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, text=True, check=False)
+            if done.returncode:
+                note(f"{name}: FAILED")
+                break
+            runs.append(json.loads(done.stdout.splitlines()[-1]))
         else:
-            note(f"{name}: FAILED")
+            measured[name] = {key: statistics.median_low(run[key] for run in runs) for key in runs[0]}
     header = ["row", "work", "through", "hyperslab"]
     header += ["peak memory"] if options.only_ours else ["fastest peer", "ratio", "limit (hyperslab above it)"]
     worst_first = sorted(measured, key=lambda name: ratio(measured[name]))

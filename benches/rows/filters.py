@@ -152,6 +152,6 @@ ROWS = [
     row("bzip2", (counts, 8), plugin("BZip2"), floor=BZIP2),
     row("blosc-lz4", (field, 48), plugin("Blosc"), floor=BLOSC),
     row("blosc-zstd-bitshuffle", (counts, 64), plugin("Blosc", cname="zstd", clevel=3, shuffle=2)),
-    row("blosc2", (field, 48), plugin("Blosc2")),
-    row("bitshuffle-lz4", (counts, 96), plugin("Bitshuffle")),
+    row("blosc2", (field, 48), plugin("Blosc2"), floor=COPY),
+    row("bitshuffle-lz4", (counts, 96), plugin("Bitshuffle"), floor=COPY),
 ]

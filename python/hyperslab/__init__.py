@@ -77,7 +77,18 @@ __all__ = [
 ]
 
 # Searched in this order, so that the usual names cost the fewest imports.
-_MODULES = ("_errors", "_open", "_attributes", "_settings", "_table", "_images", "_rechunk", "_reports", "_verify")
+_MODULES = (
+    "_errors",
+    "_open",
+    "_attributes",
+    "_settings",
+    "_table",
+    "_images",
+    "_rechunk",
+    "_reports",
+    "_verify",
+    "reductions",
+)
 
 
 def _find(name: str) -> object:

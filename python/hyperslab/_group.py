@@ -15,7 +15,6 @@ from ._array import Array
 from ._errors import ArgumentError, DataWarning, NoSuchKeyError
 from ._frames import as_names, flag, word
 from ._node import Node, Recipe
-from ._notebook import group_html
 
 
 class Group(Node[_native.Group], Mapping[str, Any]):
@@ -108,6 +107,8 @@ class Group(Node[_native.Group], Mapping[str, Any]):
         return wrap(handle, (operator.getitem, (self, path)))
 
     def _repr_html_(self) -> str:
+        from ._notebook import group_html
+
         return group_html(self)
 
     def __repr__(self) -> str:

@@ -1,7 +1,9 @@
-"""The reductions of `Array`."""
+"""The reductions of `Array`. Their classes are imported on first use, because they take milliseconds to define."""
+
+from __future__ import annotations
 
 import os
-from typing import Any, NotRequired, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -11,7 +13,9 @@ from ._errors import ArgumentError
 from ._frames import flag
 from ._node import Node
 from ._packed import pack
-from .reductions import ApplyMasks, Axes, CenterOfMass, Max, Mean, Min, Reduction, Std, Sum
+
+if TYPE_CHECKING:
+    from .reductions import Axes, Reduction
 
 
 class Options(TypedDict):
@@ -51,6 +55,8 @@ class Reducible(Node[_native.Array]):
                 `add_offset` are applied.
             client: A `distributed.Client`, whose workers share the work.
         """
+        from .reductions import Reduction
+
         if not all(isinstance(reduction, Reduction) for reduction in reductions):
             raise ArgumentError("reduce takes instances of the classes in hyperslab.reductions, such as Sum(axis=0)")
         shape, raw = self._handle.shape or (), flag(raw, "raw")
@@ -74,6 +80,8 @@ class Reducible(Node[_native.Array]):
         **options: Unpack[Options],
     ) -> Any:
         """The sum over some axes, or over all. It is exact for integers, in 64 bits. `reduce` has the options."""
+        from .reductions import Sum
+
         return self._statistic(Sum(axis, keepdims), dtype, out, options)
 
     def mean(
@@ -85,18 +93,24 @@ class Reducible(Node[_native.Array]):
         **options: Unpack[Options],
     ) -> Any:
         """The mean over some axes, or over all. `reduce` has the options."""
+        from .reductions import Mean
+
         return self._statistic(Mean(axis, keepdims), dtype, out, options)
 
     def min(
         self, axis: Axes = None, out: NDArray[Any] | None = None, keepdims: bool = False, **options: Unpack[Options]
     ) -> Any:
         """The least value along some axes, or of all. `reduce` has the options."""
+        from .reductions import Min
+
         return self._statistic(Min(axis, keepdims), None, out, options)
 
     def max(
         self, axis: Axes = None, out: NDArray[Any] | None = None, keepdims: bool = False, **options: Unpack[Options]
     ) -> Any:
         """The greatest value along some axes, or of all. `reduce` has the options."""
+        from .reductions import Max
+
         return self._statistic(Max(axis, keepdims), None, out, options)
 
     def std(
@@ -109,6 +123,8 @@ class Reducible(Node[_native.Array]):
         **options: Unpack[Options],
     ) -> Any:
         """The standard deviation over some axes, or over all, dividing by n - `ddof`. `reduce` has the options."""
+        from .reductions import Std
+
         return self._statistic(Std(axis, keepdims, ddof), dtype, out, options)
 
     def apply_masks(
@@ -126,6 +142,8 @@ class Reducible(Node[_native.Array]):
         On a 4-D array, one mask of a frame's shape gives one image. Pixels whose weight is zero are passed over.
         `reduce` has the options.
         """
+        from .reductions import ApplyMasks
+
         return np.asarray(self.reduce(ApplyMasks(masks), where=where, dark=dark, gain=gain, raw=raw, client=client)[0])
 
     def center_of_mass(
@@ -142,6 +160,8 @@ class Reducible(Node[_native.Array]):
 
         It is NaN for an empty frame. `reduce` has the options.
         """
+        from .reductions import CenterOfMass
+
         return np.asarray(self.reduce(CenterOfMass(mask), where=where, dark=dark, gain=gain, raw=raw, client=client)[0])
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:

@@ -87,7 +87,9 @@ def test_a_paged_file_comes_by_pages(store, folder):
 
 
 @pytest.mark.parametrize("step", [1, 37, 20_000])
-def test_scattered_ranges_are_merged_or_fetched_together(store, folder, step):
+def test_scattered_ranges_are_merged_or_fetched_together(serve, folder, step):
+    # A hundred connections take their time to open.
+    store = serve(latency_ms=5 * LATENCY_MS, mb_per_s=0)
     values = np.random.default_rng(0).random(2_000_000)
     with h5py.File(folder / "bucket/plain.h5", "w") as file:
         file["x"] = values
