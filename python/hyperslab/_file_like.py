@@ -27,7 +27,7 @@ class FileLike(Protocol):
 
 
 def is_file_like(source: object) -> TypeGuard[FileLike]:
-    return all(hasattr(source, method) for method in ("read", "seek", "tell"))
+    return hasattr(source, "read") and hasattr(source, "seek") and hasattr(source, "tell")
 
 
 class Ranges(NamedTuple):

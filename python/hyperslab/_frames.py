@@ -37,7 +37,7 @@ def real(value: Any, name: str) -> float:
 
 def flag(value: Any, name: str) -> bool:
     """Text is refused, because "false" would count as true."""
-    if value is not None and not isinstance(value, numbers.Integral | np.bool_):
+    if value is not None and not isinstance(value, (int, np.bool_, numbers.Integral)):
         raise ArgumentError(f"{name} takes True or False, not {value!r:.100}")
     return bool(value)
 

@@ -13,7 +13,7 @@ from ._file_like import FileLike, is_file_like, ranges_of
 from ._frames import Layout, PathOrUrl, Shape, Sources, frame_paths, layout_of, lengths, whole
 from ._group import Group, wrap
 from ._opening import AnyHandle, Call, Opening
-from ._storage import StorageOptions
+from ._options import StorageOptions
 
 
 def open(

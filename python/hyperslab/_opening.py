@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from . import _native
-from ._storage import StorageOptions, native_options
+from ._options import StorageOptions, native_options
 
 AnyHandle = _native.Group | _native.Array
 
@@ -38,7 +38,7 @@ class Opening:
     """What all the groups and arrays of one `open` share. It has a stamp if it is a copy that came in a pickle."""
 
     def __init__(self, call: Call, stamp: Stamp | None = None) -> None:
-        if isinstance(call.storage_options, Mapping):
+        if call.storage_options is not None and isinstance(call.storage_options, Mapping):
             # The caller may change the mapping afterwards.
             call = call._replace(storage_options=dict(call.storage_options))
         self._call, self._stamp = call, stamp

@@ -9,9 +9,9 @@ from ._array import Array
 from ._errors import ArgumentError, DataWarning
 from ._frames import PathOrUrl, as_names, flag, path_text, paths_of, word
 from ._group import Group
+from ._options import StorageOptions, native_options
 from ._quantities import Lengths, Size, to_bytes, to_lengths, to_nanoseconds
 from ._reports import StoreReport, ZarrReport
-from ._storage import StorageOptions, native_options
 
 
 def rechunk(

@@ -8,11 +8,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from . import _native
 from ._errors import AccessError, ArgumentError, foreign_errors
-from ._frames import flag
-
-StorageOptions = Mapping[str, Any]
+from ._options import StorageOptions
 
 # Other spellings, from s3fs, botocore, h5coro and Earthdata.
 _ALIASES = {
@@ -79,14 +76,7 @@ def with_credentials(storage_options: StorageOptions | None, credentials: Any) -
     return {**(storage_options or {}), **({} if credentials is None else {"credentials": credentials})}
 
 
-def native_options(
-    storage_options: StorageOptions | None, allow_outside: bool = False, allow_incomplete: bool = False
-) -> _native.Options:
-    storage = None if storage_options is None else _arrange(storage_options)
-    return _native.Options(flag(allow_outside, "allow_outside"), flag(allow_incomplete, "allow_incomplete"), storage)
-
-
-def _arrange(storage_options: StorageOptions) -> Storage:
+def arrange(storage_options: StorageOptions) -> Storage:
     given = dict(_as_mapping(storage_options, "storage_options"))
     credentials = given.pop("credentials", None)
     options, storage = _flatten(given), Storage()

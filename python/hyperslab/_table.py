@@ -13,8 +13,8 @@ from ._frames import PathOrUrl, as_names
 from ._group import Group
 from ._node import Node
 from ._open import open
+from ._options import StorageOptions
 from ._side_by_side import side_by_side
-from ._storage import StorageOptions
 
 # Each table holds its filter columns whole, so only a few are read at once: enough to hide a server's round trips.
 _AT_ONCE = 16

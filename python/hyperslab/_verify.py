@@ -7,8 +7,8 @@ from . import _native
 from ._array import Array
 from ._frames import PathOrUrl, as_names, path_text
 from ._group import Group
+from ._options import StorageOptions, native_options
 from ._quantities import Size, to_bytes
-from ._storage import StorageOptions, native_options
 
 
 class Verified(NamedTuple):

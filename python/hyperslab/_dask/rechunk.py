@@ -7,7 +7,7 @@ from .._array import Array
 from .._group import Group
 from .._open import anchored
 from .._open import open as open_source
-from .._storage import StorageOptions, native_options
+from .._options import StorageOptions, native_options
 from . import stores, zarr
 from .tasks import check_client
 

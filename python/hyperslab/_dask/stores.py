@@ -11,8 +11,8 @@ from .. import _native
 from .._array import Array
 from .._errors import Error, ExistsError
 from .._group import Group
+from .._options import StorageOptions, native_options
 from .._reports import StoreReport
-from .._storage import StorageOptions, native_options
 from .._verify import verify
 from .tasks import Graph, unique_name
 

@@ -8,9 +8,9 @@ from typing import Any
 from .. import _native
 from .._array import Array
 from .._group import Group
+from .._options import StorageOptions, native_options
 from .._reports import ZarrReport
 from .._settings import configure
-from .._storage import StorageOptions, native_options
 from .tasks import Graph, task_size, unique_name
 
 # Where the blocks go, and whether the job is resumed.

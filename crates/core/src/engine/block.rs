@@ -89,6 +89,11 @@ impl Block<'_> {
             (.., 2) if is_single => gather_each!(2),
             (.., 4) if is_single => gather_each!(4),
             (.., 8) if is_single => gather_each!(8),
+            // Records that end up side by side are swapped in one go.
+            (Conversion::Swap(word), false, _) if let Some(count) = runs.count_side_by_side(len) => {
+                runs.for_each(|from, to| output(to, len).copy_from_slice(&bytes[from..from + len]));
+                swap_bytes(output((runs.to + runs.outer[0].0.to.first() * len as u64) as usize, count * len), *word);
+            }
             (conversion, shuffled, _) => runs.for_each(|from, to| {
                 let output = output(to, len);
                 if shuffled {
@@ -132,6 +137,12 @@ impl<'a> Runs<'a> {
             }
         }
         runs
+    }
+
+    /// The number of runs, if they repeat along one axis and follow each other in the destination, `len` bytes apart.
+    fn count_side_by_side(&self, len: usize) -> Option<usize> {
+        let [(axis, stride)] = self.outer[..] else { return None };
+        (stride == len as u64 && axis.to.step() == Some(1)).then_some(axis.to.len() as usize)
     }
 
     /// Calls `copy` with each run's byte offsets in the source and the destination.
