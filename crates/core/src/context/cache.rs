@@ -8,7 +8,7 @@ use lru::LruCache;
 
 use super::{Context, lock};
 use crate::Result;
-use crate::model::{Buffer, HUGE_PAGE, Pager, populate_small};
+use crate::model::{Buffer, HUGE_PAGE, Pager};
 use crate::storage::Fetch;
 
 /// What an entry costs beside its bytes.
@@ -103,11 +103,7 @@ impl Context {
             *block = BytesMut::new();
         }
         drop(entries);
-        let mut own = Buffer::zeroed(len)?;
-        if (HUGE_PAGE / 16..HUGE_PAGE).contains(&own.len()) {
-            populate_small(&mut own);
-        }
-        Ok(Room::Own(own))
+        Buffer::zeroed(len).map(Room::Own)
     }
 }
 

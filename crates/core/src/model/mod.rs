@@ -24,7 +24,7 @@ pub use indices::Indices;
 pub use literal::Literal;
 pub use netcdf::{NetcdfView, Variable, phony_name};
 pub use node::{ArrayInfo, ArrayNode, Attribute, Attributes, Dimension, Goal, GroupNode, Node};
-pub(crate) use pages::{HUGE_PAGE, Pager, populate_small};
+pub(crate) use pages::{HUGE_PAGE, Pager};
 pub use piece::{Axis, Conversion, Convert, Encoded, Piece, Source};
 pub use selection::{MAX_RANK, Region, Selection, byte_len, c_strides, for_each_combination, shape_text};
 pub use tiling::Tiling;

@@ -49,13 +49,3 @@ impl Pager {
     #[cfg(not(target_os = "linux"))]
     pub(crate) fn populate(&self, _addresses: Range<usize>) {}
 }
-
-/// Gets the small pages of new memory that is about to be written whole, in one call.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-pub(crate) fn populate_small(bytes: &mut [u8]) {
-    #[cfg(target_os = "linux")]
-    if let Some(pages) = bytes.get_mut(bytes.as_ptr().align_offset(4096)..) {
-        // SAFETY: the range starts within the borrowed bytes, and the advice changes the content of no memory.
-        unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE) };
-    }
-}

@@ -1,4 +1,6 @@
-//! The three sums of a centre of mass with no mask. Their weights are a pixel's row and column, so none are loaded.
+//! The three sums of a centre of mass of `f32` frames with no mask. Their weights are a pixel's row and column, so none are loaded.
+//!
+//! Counts are quicker as three masks.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
@@ -16,28 +18,15 @@ const LANES: usize = 8;
 /// The vectors of a row that are summed side by side, in registers.
 const STRIP: usize = 4;
 
-/// Adds the mass of a frame, and that by row and by column, given the coordinates of its rows and columns.
-type Add = fn(Level, &[u8], [&[f64]; 2], &mut [f64]);
-
 pub(super) struct Moments<'a> {
     input: &'a Input,
-    /// For native and for swapped bytes.
-    add: [Add; 2],
 }
 
 impl<'a> Moments<'a> {
-    /// `None` unless the pixels are plain ones of a kind that detectors give, in rows of at least one strip.
+    /// `None` unless the pixels are plain `f32`, in rows of at least one strip.
     pub(super) fn new(input: &'a Input) -> Option<Self> {
-        fn adders<T: Stored + Into<f64>>() -> [Add; 2] {
-            [add::<T, false>, add::<T, true>]
-        }
-        let add = match input.physical.plain()? {
-            Number::U8 => adders::<u8>(),
-            Number::U16 => adders::<u16>(),
-            Number::F32 => adders::<f32>(),
-            _ => return None,
-        };
-        (*input.shape.last()? >= (STRIP * LANES) as u64).then_some(Self { input, add })
+        (input.physical.plain()? == Number::F32 && *input.shape.last()? >= (STRIP * LANES) as u64)
+            .then_some(Self { input })
     }
 
     fn scan_rank(&self) -> usize {
@@ -58,7 +47,7 @@ impl Kernel for Moments<'_> {
         let (frames, starts) = tile.frames(scan.len(), compact);
         let cells: &mut [f64] = patches.cells(Place([scan, &[Indices::range(0..3)]].concat()), 0, 0)?;
         for (start, sums) in starts.into_iter().zip(cells.chunks_mut(3)) {
-            let add = self.add[usize::from(frames.swapped)];
+            let add = if frames.swapped { add::<true> } else { add::<false> };
             add(self.input.physical.level, &frames.bytes[start..], [rows, columns], sums);
         }
         Ok(())
@@ -77,26 +66,22 @@ impl Kernel for Moments<'_> {
     }
 }
 
-fn add<T: Stored + Into<f64>, const SWAPPED: bool>(
-    level: Level,
-    bytes: &[u8],
-    [rows, columns]: [&[f64]; 2],
-    sums: &mut [f64],
-) {
+/// Adds the mass of a frame, and that by row and by column, given the coordinates of its rows and columns.
+fn add<const SWAPPED: bool>(level: Level, bytes: &[u8], [rows, columns]: [&[f64]; 2], sums: &mut [f64]) {
     // A band stays in the first-level cache while its strips are taken.
     const BAND_BYTES: usize = 16 << 10;
     let width = columns.len();
-    let pixels: &[T::Bytes] = cast_slice(&bytes[..rows.len() * width * size_of::<T>()]);
-    let band = (BAND_BYTES / size_of::<T>() / width).max(16);
+    let pixels: &[[u8; 4]] = cast_slice(&bytes[..rows.len() * width * size_of::<f32>()]);
+    let band = (BAND_BYTES / size_of::<f32>() / width).max(16);
     let (strips, rest) = columns.as_chunks::<{ STRIP * LANES }>();
     dispatch!(level, simd => {
         let mut totals = [f64x8::splat(simd, 0.0); 3];
         for (pixels, rows) in pixels.chunks(band * width).zip(rows.chunks(band)) {
             for (n, columns) in strips.iter().enumerate() {
-                add_strip::<_, T, SWAPPED>(simd, &pixels[n * STRIP * LANES..], width, (rows, columns), &mut totals);
+                add_strip::<_, SWAPPED>(simd, &pixels[n * STRIP * LANES..], width, (rows, columns), &mut totals);
             }
             for (n, column) in (width - rest.len()..).zip(rest) {
-                let values = pixels[n..].iter().step_by(width).map(|x| T::decode::<SWAPPED>(*x).into());
+                let values = pixels[n..].iter().step_by(width).map(|x| f32::decode::<SWAPPED>(*x).into());
                 let step = |(mass, by_row): (f64, f64), (x, row): (f64, &f64)| (mass + x, by_row + x * row);
                 let (mass, by_row) = values.zip(rows).fold((0.0, 0.0), step);
                 add_sums(sums, &[mass, by_row, mass * column]);
@@ -108,9 +93,9 @@ fn add<T: Stored + Into<f64>, const SWAPPED: bool>(
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "loops of constant length unroll, which keeps the sums in registers")]
-fn add_strip<S: Simd, T: Stored + Into<f64>, const SWAPPED: bool>(
+fn add_strip<S: Simd, const SWAPPED: bool>(
     simd: S,
-    pixels: &[T::Bytes],
+    pixels: &[[u8; 4]],
     width: usize,
     (rows, columns): (&[f64], &[f64; STRIP * LANES]),
     [mass, by_row, by_column]: &mut [f64x8<S>; 3],
@@ -120,7 +105,7 @@ fn add_strip<S: Simd, T: Stored + Into<f64>, const SWAPPED: bool>(
     for (n, row) in rows.iter().enumerate() {
         let (stored, row) = (&pixels[n * width..][..STRIP * LANES], f64x8::splat(simd, *row));
         for k in 0..STRIP {
-            let x = f64x8::from_fn(simd, |lane| T::decode::<SWAPPED>(stored[k * LANES + lane]).into());
+            let x = f64x8::from_fn(simd, |lane| f32::decode::<SWAPPED>(stored[k * LANES + lane]).into());
             (masses[k], moments[k]) = (masses[k] + x, x.mul_add(row, moments[k]));
         }
     }
