@@ -236,3 +236,17 @@ def test_plain_data_that_takes_several_long_reads(tmp_path, dtype):
         file["a"] = values
     for key in (..., np.s_[::-1], np.s_[1:, 1:], np.s_[:, 9]):
         np.testing.assert_array_equal(hs.open(tmp_path / "a.h5")["a"][key], values[key])
+
+
+def test_chunks_of_a_closed_file_give_way_and_those_of_an_open_one_stay(tmp_path):
+    corners = [(row, column) for row in range(0, 400, 20) for column in range(0, 5000, 500)]
+
+    def read_corners(array, values):
+        assert [array[corner] for corner in corners] == [values[corner] for corner in corners]
+
+    for number in range(3):
+        read_corners(hs.open(write(tmp_path / f"{number}.h5", VALUES + number))["packed"], VALUES + number)
+    first, second = (hs.open(tmp_path / f"{number}.h5")["packed"] for number in range(2))
+    for decoded in (VALUES.nbytes, 0):
+        assert cost("bytes_decoded", lambda: read_corners(first, VALUES)) == decoded
+        assert cost("bytes_decoded", lambda: read_corners(second, VALUES + 1)) == decoded

@@ -199,11 +199,22 @@ def cut(values: np.ndarray, shape: tuple[int, int, int]) -> list[bytes]:
 
 
 def patch_seconds(folder: Path) -> float:
+    """Reading and decoding the patch's chunks, and copying the four ninths of them that it holds to new memory."""
     import zstandard
 
-    chunks = cut(ours_read(folder, [np.s_[:, 96:192, 192:288]])[0], (4, 32, 32))
-    stored = list(map(zstandard.ZstdCompressor(2, write_checksum=True).compress, chunks))
-    return on_cores(zstandard.ZstdDecompressor().decompress, stored)
+    decode, length = zstandard.ZstdDecompressor().decompress, 4 * 32 * 32 * 2 * 4 // 9
+    ranges = []
+    for path in chunk_files(folder / STORE):
+        index = np.frombuffer(path.read_bytes()[-16 * 16**3 - 4 : -4], "<i8").reshape(16, 16, 16, 2)
+        descriptor = os.open(path, os.O_RDONLY)
+        ranges += [(descriptor, size, start) for start, size in index[:, 3:6, 6:9].reshape(-1, 2).tolist() if size > 0]
+
+    def work(share: list[tuple[int, int, int]]) -> None:
+        kept = np.empty(len(share) * length, "u1").data
+        for number, stored in enumerate(share):
+            kept[number * length : (number + 1) * length] = decode(os.pread(*stored))[:length]
+
+    return on_cores(work, [ranges[core::CORES] for core in range(CORES)])
 
 
 def copy_seconds(folder: Path) -> float:
@@ -285,7 +296,7 @@ ROWS = [
         SHARDED,
         [PATCH],
         *BOTH,
-        floor=Floor("zstd", patch_seconds),
+        floor=Floor(WHOLE.what, patch_seconds),
     ),
     reading("zarr-shard-points", "1,000 elements of Zarr shards, a call each", SHARDED, POINTS, "TensorStore"),
     reading(

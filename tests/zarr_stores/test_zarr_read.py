@@ -209,6 +209,10 @@ def test_small_reads_decode_a_chunk_once_and_see_it_rewritten(tmp_path, shards):
     assert hs.stats()["bytes_decoded"] - before == 50 * 8
     theirs[:100] = -np.arange(100)
     assert ours[70] == -70
+    theirs[:100] = 0
+    assert ours[70] == 0
+    theirs[70] = 7
+    assert ours[70] == 7
 
 
 def edit(path, **changes):

@@ -1,15 +1,16 @@
 //! The bounded cache of remote metadata blocks and decoded chunks.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
+use foldhash::fast::RandomState;
 use futures::future::Shared;
 use lru::LruCache;
 
 use super::{Context, lock};
 use crate::Result;
 use crate::model::{Buffer, HUGE_PAGE, Pager};
-use crate::storage::Fetch;
+use crate::storage::{Fetch, Object};
 
 /// What an entry costs beside its bytes.
 const OVERHEAD: u64 = 128;
@@ -34,13 +35,20 @@ pub(crate) enum Cached {
     Block(Shared<Fetch>),
     /// A chunk that was decoded once and not kept.
     Seen,
-    Decoded(Bytes),
+    Decoded(Kept),
+}
+
+struct Entry {
+    value: Cached,
+    bytes: u64,
+    /// Once this is closed, nothing can ask for the entry again.
+    object: Weak<dyn Send + Sync>,
 }
 
 pub(super) struct Cache(Mutex<Entries>);
 
 pub(crate) struct Entries {
-    by_age: LruCache<Key, (Cached, u64)>,
+    by_age: LruCache<Key, Entry, RandomState>,
     bytes: u64,
     capacity: u64,
     /// What is left of the block. It is made once the cache is clearly in use.
@@ -49,7 +57,8 @@ pub(crate) struct Entries {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self(Mutex::new(Entries { by_age: LruCache::unbounded(), bytes: 0, capacity: 0, block: None }))
+        let by_age = LruCache::unbounded_with_hasher(RandomState::default());
+        Self(Mutex::new(Entries { by_age, bytes: 0, capacity: 0, block: None }))
     }
 }
 
@@ -63,26 +72,52 @@ impl Cache {
 
 impl Entries {
     pub(crate) fn get(&mut self, key: Key) -> Option<Cached> {
-        self.by_age.get(&key).map(|entry| entry.0.clone())
+        self.by_age.get(&key).map(|entry| entry.value.clone())
     }
 
-    pub(crate) fn insert(&mut self, key: Key, value: Cached, bytes: u64) {
-        self.remove(key);
-        self.by_age.put(key, (value, bytes + OVERHEAD));
-        self.bytes += bytes + OVERHEAD;
-        while self.bytes > self.capacity
-            && let Some((_, (_, freed))) = self.by_age.pop_lru()
-        {
-            self.bytes -= freed;
+    pub(crate) fn insert(&mut self, object: &Object, key: Key, value: Cached, bytes: u64) {
+        let entry = Entry { value, bytes: bytes + OVERHEAD, object: object.downgrade() };
+        self.bytes += entry.bytes;
+        self.bytes -= self.by_age.put(key, entry).map_or(0, |replaced| replaced.bytes);
+        while self.bytes > self.capacity && self.pop_oldest().is_some() {}
+    }
+
+    fn pop_oldest(&mut self) -> Option<Cached> {
+        let (_, oldest) = self.by_age.pop_lru()?;
+        self.bytes -= oldest.bytes;
+        Some(oldest.value)
+    }
+
+    /// Drops old entries of closed files, and those that must give way, until one leaves a room of `len` bytes.
+    fn vacate(&mut self, len: u64) -> Option<Room> {
+        while self.bytes + len > self.capacity || self.by_age.peek_lru()?.1.object.strong_count() == 0 {
+            if let Cached::Decoded(Kept(room)) = self.pop_oldest()?
+                && let Some(room) = Arc::into_inner(room).filter(|room| room.as_ref().len() as u64 == len)
+            {
+                return Some(room);
+            }
         }
-    }
-
-    pub(crate) fn remove(&mut self, key: Key) {
-        self.bytes -= self.by_age.pop(&key).map_or(0, |entry| entry.1);
+        None
     }
 }
 
-/// Zeroed memory for a chunk that will be cached.
+/// A decoded chunk, which reads may still be using after it has left the cache.
+#[derive(Clone)]
+pub(crate) struct Kept(Arc<Room>);
+
+impl From<Room> for Kept {
+    fn from(room: Room) -> Self {
+        Self(Arc::new(room))
+    }
+}
+
+impl AsRef<[u8]> for Kept {
+    fn as_ref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+/// Memory, with any content, for a chunk that will be cached.
 pub(crate) enum Room {
     Shared(BytesMut),
     Own(Buffer),
@@ -91,6 +126,9 @@ pub(crate) enum Room {
 impl Context {
     pub(crate) fn room_in_cache(&self, len: u64) -> Result<Room> {
         let mut entries = self.cache();
+        if let Some(room) = entries.vacate(len) {
+            return Ok(room);
+        }
         if entries.bytes >= HUGE_PAGE as u64 / 4 && entries.capacity >= 4 * BLOCK_LEN as u64 && len < HUGE_PAGE as u64 {
             let (block, pager) = entries.block.get_or_insert_with(|| (new_block(), Pager::new(PATIENCE_MICROS)));
             if len as usize <= block.len() {

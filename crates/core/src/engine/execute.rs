@@ -158,7 +158,7 @@ impl<'a, C: Consumer> Executor<'a, C> {
             outlet.deliver(item, &item.piece, Window { bytes, start: 0, shuffled }, batch)?;
         }
         if let Some(kept) = kept {
-            outlet.context.cache().insert(key(chunk), Cached::Decoded(Bytes::from_owner(kept)), chunk.decoded_len);
+            outlet.context.cache().insert(&chunk.object, key(chunk), Cached::Decoded(kept.into()), chunk.decoded_len);
         }
         Ok(())
     }
@@ -171,7 +171,7 @@ impl<'a, C: Consumer> Executor<'a, C> {
         if self.keep == Keep::AtOnce || chunk.object.link().is_some() || cache.get(key(chunk)).is_some() {
             return true;
         }
-        cache.insert(key(chunk), Cached::Seen, 0);
+        cache.insert(&chunk.object, key(chunk), Cached::Seen, 0);
         false
     }
 

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use bytes::Bytes;
+use foldhash::fast::RandomState;
+
 use super::item::Item;
 use super::split::{self, DISK, Limits};
 use crate::context::{Cached, Key};
@@ -121,7 +124,7 @@ fn sort_as_stored(items: &mut [Item]) {
     if items.is_sorted_by(|a, b| id(a) == id(b) && a.stored().start <= b.stored().start) {
         return;
     }
-    let mut first_places = HashMap::new();
+    let mut first_places = HashMap::<_, _, RandomState>::default();
     for (place, item) in items.iter().enumerate() {
         first_places.entry(id(item)).or_insert(place);
     }
@@ -140,10 +143,10 @@ fn use_cached_chunks(context: &Context, items: &mut [Item]) {
     let mut cache = context.cache();
     for item in items {
         if let Source::Encoded(chunk) = &item.piece.source
-            && let Some(Cached::Decoded(bytes)) = cache.get(Key::Chunk(chunk.object.id(), chunk.range.start))
-            && bytes.len() as u64 == chunk.decoded_len
+            && let Some(Cached::Decoded(kept)) = cache.get(Key::Chunk(chunk.object.id(), chunk.range.start))
+            && kept.as_ref().len() as u64 == chunk.decoded_len
         {
-            item.piece.source = Source::Memory(bytes);
+            item.piece.source = Source::Memory(Bytes::from_owner(kept));
         }
     }
 }

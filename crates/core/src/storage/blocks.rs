@@ -130,7 +130,7 @@ fn start(object: &Object, cache: &mut Entries, blocks: &[Range<u64>]) -> Vec<Sha
 
 fn keep(object: &Object, cache: &mut Entries, block: &Range<u64>, fetch: Fetch) -> Shared<Fetch> {
     let fetch = fetch.shared();
-    cache.insert(Key::Block(object.id(), block.start), Cached::Block(fetch.clone()), block.end - block.start);
+    cache.insert(object, Key::Block(object.id(), block.start), Cached::Block(fetch.clone()), block.end - block.start);
     fetch
 }
 

@@ -146,7 +146,7 @@ impl fmt::Display for LocalPlace {
 }
 
 /// What tells one version of a file from another.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Stamp {
     version: Version,
     changed: (i64, i64),
@@ -263,6 +263,10 @@ impl Disk for LocalFile {
         {
             announce(&file, range);
         }
+    }
+
+    fn is_current(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|now| self.stamp.version.modified.is_some() && Stamp::of(&now) == self.stamp)
     }
 
     fn version(&self) -> Option<String> {

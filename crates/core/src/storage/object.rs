@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, ready, try_join_all};
@@ -25,6 +25,11 @@ pub trait Disk: Send + Sync {
 
     /// Has the system start on a range that will soon be read, if it can.
     fn announce(&self, _range: Range<u64>) {}
+
+    /// See [`Object::is_current`].
+    fn is_current(&self) -> bool {
+        false
+    }
 
     /// See [`Object::version`].
     fn version(&self) -> Option<String> {
@@ -101,6 +106,11 @@ impl Object {
         self.0.id
     }
 
+    /// A handle that does not keep it open, and has no strong count left once it is closed.
+    pub(crate) fn downgrade(&self) -> Weak<dyn Send + Sync> {
+        Arc::<Inner>::downgrade(&self.0)
+    }
+
     /// The length in bytes.
     #[inline]
     pub fn len(&self) -> u64 {
@@ -136,6 +146,11 @@ impl Object {
             Backend::Disk(disk) => disk.version(),
             Backend::Server(server) => Some(format!("{self} {} {}", self.len(), server.version()?)),
         }
+    }
+
+    /// Whether its address is sure to lead to this version still. Quicker than opening it again, and asks no server.
+    pub fn is_current(&self) -> bool {
+        matches!(&self.0.backend, Backend::Disk(disk) if disk.is_current())
     }
 
     /// Fails unless `range` lies within the object.

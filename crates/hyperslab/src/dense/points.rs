@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use fearless_simd::{Level, dispatch};
 use hyperslab_core::context::lock;
 use hyperslab_core::engine::Mask;
 use hyperslab_core::model::Buffer;
@@ -54,8 +55,13 @@ impl Points {
         for (list, len) in lists.iter().zip(lens) {
             let Index::List { shape: own, positions } = list else { return Ok(None) };
             let widen = |(low, high): (u64, u64), (least, most): (u64, u64)| (low.min(least), high.max(most));
-            let ends =
-                |some: &[i64]| some.iter().map(|at| from_start(*at, *len)).map(|at| (at, at)).fold(NO_ENDS, widen);
+            let ends = |some: &[i64]| {
+                let (mut ends, len) = (NO_ENDS, *len);
+                dispatch!(Level::new(), _ => for at in some.iter().map(|at| from_start(*at, len)) {
+                    ends = widen(ends, (at, at));
+                });
+                ends
+            };
             let shares: Vec<_> = positions.chunks(SHARE).collect();
             let (low, high) = context.map_parallel(&shares, |some| Ok(ends(some)))?.into_iter().fold(NO_ENDS, widen);
             if own != shape || positions.len() != first.len() || low > high || high >= *len {
@@ -72,9 +78,10 @@ impl Points {
         let numbers: &mut [u32] = bytemuck::cast_slice_mut(&mut order);
         let number_cells = |(share, cells): (usize, &mut [u32])| {
             for ((positions, range), len) in all.iter().zip(&bounds).zip(lens) {
-                for (cell, at) in cells.iter_mut().zip(&positions[share * SHARE..]) {
-                    *cell = *cell * (range.end - range.start) as u32 + (from_start(*at, *len) - range.start) as u32;
-                }
+                let (low, extent, len) = (range.start, (range.end - range.start) as u32, *len);
+                dispatch!(Level::new(), _ => for (cell, at) in cells.iter_mut().zip(&positions[share * SHARE..]) {
+                    *cell = *cell * extent + (from_start(*at, len) - low) as u32;
+                });
             }
         };
         share_out(context, first.len(), numbers.chunks_mut(SHARE).enumerate(), number_cells)?;
@@ -116,11 +123,15 @@ impl Points {
             order.chunks(SHARE).zip(output.chunks_mut(SHARE * cell_len)).map(move |share| (chosen, share))
         });
         share_out(context, count, shares, |(chosen, (places, output))| match cell_len {
-            1 => take(chosen, places, 1, output),
-            2 => take(chosen, places, 2, output),
-            4 => take(chosen, places, 4, output),
-            8 => take(chosen, places, 8, output),
-            len => take(chosen, places, len, output),
+            1 => take::<1>(chosen, places, output),
+            2 => take::<2>(chosen, places, output),
+            4 => take::<4>(chosen, places, output),
+            8 => take::<8>(chosen, places, output),
+            len => {
+                for (point, place) in output.chunks_exact_mut(len).zip(places) {
+                    point.copy_from_slice(&chosen[*place as usize * len..][..len]);
+                }
+            }
         })
     }
 }
@@ -138,10 +149,10 @@ fn share_out<T>(
     })
 }
 
-/// Inlined, so that the usual lengths are constants.
-#[inline(always)]
-fn take(cells: &[u8], places: &[u32], len: usize, output: &mut [u8]) {
-    for (point, place) in output.chunks_exact_mut(len).zip(places) {
-        point.copy_from_slice(&cells[*place as usize * len..][..len]);
+/// The shorter the loop, the more cache misses are in flight.
+fn take<const LEN: usize>(cells: &[u8], places: &[u32], output: &mut [u8]) {
+    let cells = cells.as_chunks::<LEN>().0;
+    for (point, place) in output.as_chunks_mut().0.iter_mut().zip(places) {
+        *point = cells[*place as usize];
     }
 }

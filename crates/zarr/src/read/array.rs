@@ -30,8 +30,8 @@ pub(crate) struct ZarrArray {
     /// A temporary copy has no metadata files, and a file for every shard.
     is_temporary: bool,
     files: Files,
-    /// The version of the metadata file that was last found to say the same.
-    confirmed: Mutex<Option<String>>,
+    /// The metadata file that was last found to say the same.
+    confirmed: Mutex<Option<Object>>,
 }
 
 /// A box of the array, and the bytes that hold it if any do.
@@ -66,13 +66,13 @@ impl ZarrArray {
 
     /// Absent files read as the fill value, so an array that was removed or rewritten would give wrong values.
     pub(super) async fn check_unchanged(&self) -> Result<()> {
-        if self.is_temporary {
+        let confirmed = lock(&self.confirmed).clone();
+        if self.is_temporary || confirmed.as_ref().is_some_and(Object::is_current) {
             return Ok(());
         }
         let name = if self.version == Version::V2 { crate::format::V2_ARRAY } else { crate::format::V3_NODE };
         if let Some(file) = documents::open(&self.folder, name).await? {
-            let version = file.version();
-            if version.is_some() && *lock(&self.confirmed) == version {
+            if confirmed.and_then(|then| then.version()).is_some_and(|then| file.version() == Some(then)) {
                 return Ok(());
             }
             let now = Document::new(self.version, true, documents::parse(&file).await?, ().into());
@@ -80,7 +80,7 @@ impl ZarrArray {
                 |now: &ArrayMetadata| now.info.shape.iter().flatten().zip(self.shape()).all(|(a, b)| a >= b);
             let now = now.and_then(|now| ArrayMetadata::parse(&now));
             if now.is_ok_and(|now| now.is_stored_like(&self.metadata) && is_no_shorter(&now)) {
-                *lock(&self.confirmed) = version;
+                *lock(&self.confirmed) = Some(file);
                 return Ok(());
             }
         }

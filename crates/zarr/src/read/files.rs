@@ -35,8 +35,8 @@ pub(super) struct File {
     index: Option<Arc<OnceLock<Arc<ShardIndex>>>>,
 }
 
-/// The files that an array's small reads have met, with their versions. Every read looks its files up anew, and takes
-/// these in their place while they are the same: the engine's cache knows them, and a shard's index is read once.
+/// The files that an array's small reads have met, with their versions. Every read checks its files anew, and takes
+/// these while they are the same: the engine's cache knows them, and a shard's index is read once.
 pub(super) struct Files(Mutex<LruCache<String, (String, File)>>);
 
 impl Default for Files {
@@ -68,12 +68,32 @@ impl Files {
         shape: &[u64],
         keys: &[String],
     ) -> Result<Vec<Option<File>>> {
-        let (mut files, fixed) = try_join(look_up(folder, storage, shape, keys), folder.fixed_contents()).await?;
+        let (files, fixed) = try_join(self.find(folder, storage, shape, keys), folder.fixed_contents()).await?;
         if let Some(contents) = fixed {
             keys.iter()
                 .zip(&files)
                 .try_for_each(|(key, file)| contents.check(key, file.as_ref().map(|f| &f.object)))?;
         }
+        Ok(files)
+    }
+
+    async fn find(
+        &self,
+        folder: &Location,
+        storage: &Storage,
+        shape: &[u64],
+        keys: &[String],
+    ) -> Result<Vec<Option<File>>> {
+        let current = |key: &String| {
+            let known = lock(&self.0).get(key).map(|(_, file)| file.clone());
+            known.filter(|file| file.object.is_current()).map(Some)
+        };
+        if keys.len() <= FILES_PER_TASK
+            && let Some(files) = keys.iter().map(current).collect()
+        {
+            return Ok(files);
+        }
+        let mut files = look_up(folder, storage, shape, keys).await?;
         let index_len = storage.layout.sharding.as_ref().map_or(1, Sharding::index_len);
         let room = (folder.context().cache_capacity() / 8 / index_len).min(MOST_REMEMBERED) as usize;
         if keys.len() <= room.min(AT_ONCE) {
