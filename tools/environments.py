@@ -76,7 +76,7 @@ class Environments:
         """Builds the release wheel and unpacks it. Returns the folder to import it from."""
         note("building hyperslab")
         target = scratch / "wheel"
-        into = ("-p", self.python("main"), "--target", target)
+        into = ("-p", self.python("main"), "--target", target, "--compile-bytecode")
         call(self.uv, "pip", "install", "--quiet", "--no-deps", "--reinstall-package", "hyperslab", *into, ROOT)
         return target
 
