@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use hyperslab_core::model::Number;
 
-use crate::kernel::Fold;
+use crate::kernel::{Fold, add_each};
 use crate::stored::Stored;
 
 /// The sum of elements of type `T`, in 64 bits.
@@ -206,12 +206,28 @@ impl<T: Stored> Fold for Moments<T> {
         [origin, count + one, sum + distance, squares + distance * distance]
     }
 
+    /// If every element counts, only the first can be the origin, and the others need not wait for the count.
+    #[inline(always)]
+    fn add_all<const N: usize>(self, partial: [f64; 4], elements: [T; N]) -> [f64; 4] {
+        if self.skip_nan {
+            return add_each(self, partial, elements);
+        }
+        let [origin, count, mut sum, mut squares] = partial;
+        let origin = if count == 0.0 { elements[0].to_f64() } else { origin };
+        for x in elements {
+            let distance = x.to_f64() - origin;
+            (sum, squares) = (sum + distance, squares + distance * distance);
+        }
+        [origin, count + N as f64, sum, squares]
+    }
+
     #[inline(always)]
     fn join(self, a: [f64; 4], b: [f64; 4]) -> [f64; 4] {
         let [origin, count, sum, squares] = Self::around(if a[1] == 0.0 { b[0] } else { a[0] }, b);
         [origin, a[1] + count, a[2] + sum, a[3] + squares]
     }
 
+    #[inline(always)]
     fn merge(self, total: [f64; 4], partial: [f64; 4]) -> [f64; 4] {
         let joined @ [origin, count, sum, _] = self.join(total, partial);
         if count == 0.0 { total } else { Self::around(origin + sum / count, joined) }

@@ -29,9 +29,28 @@ pub(crate) trait Fold: Copy + Sync {
     const SWAPS: bool = size_of::<Self::Element>() > 1;
 
     fn add(self, partial: Self::Partial, element: Self::Element) -> Self::Partial;
+
+    /// Like [`Self::add`] for each of one or more elements.
+    #[inline(always)]
+    fn add_all<const N: usize>(self, partial: Self::Partial, elements: [Self::Element; N]) -> Self::Partial {
+        add_each(self, partial, elements)
+    }
+
     fn join(self, a: Self::Partial, b: Self::Partial) -> Self::Partial;
     fn merge(self, total: Self::Total, partial: Self::Partial) -> Self::Total;
     fn combine(self, a: Self::Total, b: Self::Total) -> Self::Total;
+}
+
+#[inline(always)]
+pub(crate) fn add_each<F: Fold, const N: usize>(
+    fold: F,
+    mut partial: F::Partial,
+    elements: [F::Element; N],
+) -> F::Partial {
+    for element in elements {
+        partial = fold.add(partial, element);
+    }
+    partial
 }
 
 type Bytes<F> = <<F as Fold>::Element as Stored>::Bytes;
@@ -65,7 +84,9 @@ impl<F: Fold> Kernel for Along<F> {
 
     fn merge(&self, totals: &mut [u8], partials: &[u8]) {
         let pairs = bytemuck::cast_slice_mut(totals).iter_mut().zip(bytemuck::cast_slice(partials));
-        pairs.for_each(|(total, partial)| *total = self.fold.merge(*total, *partial));
+        dispatch!(self.level, _ => for (total, partial) in pairs {
+            *total = self.fold.merge(*total, *partial);
+        });
     }
 
     fn combine(&self, totals: &mut [u8], others: &[u8]) {
@@ -103,6 +124,11 @@ fn fold_tile<F: Fold, const SWAPPED: bool>(fold: F, bytes: &[u8], walk: Walk, ce
             }
         } else {
             let (mut row, sharing) = (0, if rows.cells == 0 { rows.len } else { 0 });
+            // Moments take longer to load and store than to add to.
+            while const { size_of::<F::Partial>() > 16 } && row + 8 <= sharing {
+                add_rows::<F, SWAPPED, 8>(fold, cells, std::array::from_fn(|n| elements(row + n, run.len)));
+                row += 8;
+            }
             while row + 4 <= sharing {
                 add_rows::<F, SWAPPED, 4>(fold, cells, std::array::from_fn(|n| elements(row + n, run.len)));
                 row += 4;
@@ -136,11 +162,7 @@ fn add_rows<F: Fold, const SWAPPED: bool, const N: usize>(
     rows.iter_mut().for_each(|row| *row = &row[..len]);
     let cells = &mut cells[..len];
     for n in 0..len {
-        let mut partial = cells[n];
-        for row in rows {
-            partial = fold.add(partial, Stored::decode::<SWAPPED>(row[n]));
-        }
-        cells[n] = partial;
+        cells[n] = fold.add_all::<N>(cells[n], std::array::from_fn(|k| Stored::decode::<SWAPPED>(rows[k][n])));
     }
 }
 
