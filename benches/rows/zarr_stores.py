@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import shutil
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -203,18 +204,18 @@ def patch_seconds(folder: Path) -> float:
     import zstandard
 
     decode, length = zstandard.ZstdDecompressor().decompress, 4 * 32 * 32 * 2 * 4 // 9
-    ranges = []
-    for path in chunk_files(folder / STORE):
-        index = np.frombuffer(path.read_bytes()[-16 * 16**3 - 4 : -4], "<i8").reshape(16, 16, 16, 2)
-        descriptor = os.open(path, os.O_RDONLY)
-        ranges += [(descriptor, size, start) for start, size in index[:, 3:6, 6:9].reshape(-1, 2).tolist() if size > 0]
 
     def work(share: list[tuple[int, int, int]]) -> None:
         kept = np.empty(len(share) * length, "u1").data
         for number, stored in enumerate(share):
             kept[number * length : (number + 1) * length] = decode(os.pread(*stored))[:length]
 
-    return on_cores(work, [ranges[core::CORES] for core in range(CORES)])
+    with ExitStack() as stack:
+        ranges = []
+        for file in (stack.enter_context(path.open("rb")) for path in chunk_files(folder / STORE)):
+            index = np.frombuffer(file.read()[-16 * 16**3 - 4 : -4], "<i8").reshape(16, 16, 16, 2)[:, 3:6, 6:9]
+            ranges += [(file.fileno(), size, start) for start, size in index.reshape(-1, 2).tolist() if size > 0]
+        return on_cores(work, [ranges[core::CORES] for core in range(CORES)])
 
 
 def copy_seconds(folder: Path) -> float:

@@ -12,10 +12,10 @@ use crate::Result;
 use crate::model::{Buffer, HUGE_PAGE, Pager};
 use crate::storage::{Fetch, Object};
 
-/// What an entry costs beside its bytes.
-const OVERHEAD: u64 = 128;
+/// What an entry costs beside its bytes, with what it keeps of a closed object.
+const OVERHEAD: u64 = 256;
 /// The first small chunks are cut from one block of huge pages, since small pages cost a third as much as decoding.
-/// The block lives until the last of them is evicted, so there is only one, and only in a cache that is much larger.
+/// The block lives while any of its rooms is in use, so there is only one, and only in a cache that is much larger.
 const BLOCK_LEN: usize = 32 << 20;
 /// The block has too few huge pages to make up for a slow one.
 const PATIENCE_MICROS: u64 = 200;

@@ -28,9 +28,9 @@ impl Buffer {
         }
         // Linux aligns a mapping to huge pages when its length is a whole number of them.
         let map = MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE)).map_err(|_| refused())?;
-        // The end gets a huge page if it fills half of one.
+        // The end gets a huge page too, unless that wastes over an eighth of the length.
         #[cfg(target_os = "linux")]
-        let _ = map.advise_range(memmap2::Advice::HugePage, 0, map.len().min(len + HUGE_PAGE / 2));
+        let _ = map.advise_range(memmap2::Advice::HugePage, 0, map.len().min(len + len / 8));
         Ok(Self { memory: Memory::Mapped(map), len })
     }
 
